@@ -1,0 +1,1 @@
+"""Task presets. This folder is installed as `weakmed_monai.presets`."""

@@ -1,0 +1,39 @@
+"""A scan with its labels, and a folder of them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from ..boxes import SliceBoxes
+from ..io.scan import Scan
+from ..tasks import Task
+
+Split = Literal["train", "val", "test"]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    patient: str
+    scan: Scan
+    split: Split | None = None
+    """What `splits.csv` or the layout says, if anything."""
+    masks: tuple[Path, ...] = ()
+    drawn: SliceBoxes | None = None
+    """The boxes of an annotation file. Where a case has these, its masks serve for scoring only."""
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.masks) or self.drawn is not None
+
+
+@dataclass
+class CaseSet:
+    task: Task
+    """The task, with its classes and modality filled in from the data where it left them open."""
+    cases: list[Case] = field(default_factory=list)
+    """Sorted by name. Unlabelled scans are among them."""
+    notes: list[str] = field(default_factory=list)
+    """What was skipped or assumed."""
+    problems: list[str] = field(default_factory=list)
+    """What must be mended before training."""

@@ -1,0 +1,96 @@
+"""What is to be segmented: the classes, how they nest, and how they become one label map."""
+
+import re
+from importlib.resources import files
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import yaml
+from pydantic import Field, model_validator
+
+from .errors import WeakMedError, reading
+from .values import Value
+
+Modality = Literal["CT", "MR", "picture"]
+BACKGROUND = "background"
+
+
+class TaskClass(Value):
+    """One sigmoid channel. Its mask includes the classes that lie `inside` it: the liver includes its tumours."""
+
+    name: str = Field(min_length=1)
+    inside: str | None = None
+    aliases: tuple[str, ...] = ()
+    """Other names that data sets and annotation files give the class."""
+    snomed: tuple[str, str] | None = None
+    """The SNOMED CT code and its meaning, for DICOM SEG."""
+    lesion: bool = False
+    """Whether the class is a finding, which a scan may lack or hold many of, rather than anatomy."""
+
+
+class Task(Value):
+    """A preset. In a label map, 0 is background and `classes[c]` has the value `c + 1`."""
+
+    name: str
+    description: str = ""
+    source: str = ""
+    """Where to get the public data set, and the layout that it ships in."""
+    modality: Modality | None = None
+    """Unset, it is taken from the data. So are `classes`."""
+    classes: tuple[TaskClass, ...] = Field(default=(), max_length=255)
+    encodings: tuple[dict[int, str], ...] = ()
+    """Other ways in which masks number the classes, each from a stored value to a class name or `background`."""
+    instances: bool = False
+    """Whether masks hold a number for each object of the task's one class."""
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        names = self.class_names
+        for channel, item in enumerate(self.classes):
+            if item.name in names[:channel]:
+                raise ValueError(f"The class `{item.name}` is listed twice. Give each class its own name")
+            if item.inside is not None and item.inside not in names[:channel]:
+                raise ValueError(f"`{item.name}` lies inside `{item.inside}`. List that class before it")
+        for name in {name for encoding in self.encodings for name in encoding.values()} - {*names, BACKGROUND}:
+            raise ValueError(f"An encoding names `{name}`. Use `{BACKGROUND}` or one of {', '.join(names)}")
+        return self
+
+    @property
+    def class_names(self) -> list[str]:
+        return [item.name for item in self.classes]
+
+    @property
+    def parents(self) -> list[int | None]:
+        """For each channel, the channel that it lies inside. A parent comes before its children."""
+        return [None if item.inside is None else self.class_names.index(item.inside) for item in self.classes]
+
+    @property
+    def has_sides(self) -> bool:
+        """Whether a class is told from another by its side of the body, so that images must not be mirrored."""
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", " ".join(self.class_names))
+        return bool({"left", "right", "l", "r", "lt", "rt"} & set(re.findall("[a-z]+", spaced.lower())))
+
+    def channels(self, label_map: np.ndarray) -> np.ndarray:
+        """Split a label map into `(C, ...)` boolean masks, each of which includes the classes inside it."""
+        masks = np.stack([label_map == channel + 1 for channel in range(len(self.classes))])
+        for channel, parent in reversed(list(enumerate(self.parents))):
+            if parent is not None:
+                masks[parent] |= masks[channel]
+        return masks
+
+
+def preset_names() -> list[str]:
+    return sorted(Path(item.name).stem for item in files("weakmed_monai.presets").iterdir() if ".yaml" in item.name)
+
+
+def load_task(task: str | Path) -> Task:
+    """Read a preset by its name, or a task from a YAML file."""
+    path = Path(task)
+    if str(task) in preset_names():
+        path = Path(str(files("weakmed_monai.presets") / f"{task}.yaml"))
+    elif not path.is_file():
+        raise WeakMedError(f"There is no task `{task}`. Give a YAML file, or one of {', '.join(preset_names())}.")
+    with reading(path, "a task", "Write it like the presets in `configs/`."):
+        content = {"name": path.stem, **yaml.safe_load(path.read_bytes())}
+    return Task.checked(content, str(path))
