@@ -1,0 +1,18 @@
+"""Scans in, masks out. Libraries decode the files; this package owns the geometry."""
+
+from .atomic import atomic_path
+from .find import find_scans, open_scan
+from .masks import write_mask
+from .scan import FoundScans, Scan
+from .voxels import read_label_values, read_voxels
+
+__all__ = [
+    "FoundScans",
+    "Scan",
+    "atomic_path",
+    "find_scans",
+    "open_scan",
+    "read_label_values",
+    "read_voxels",
+    "write_mask",
+]

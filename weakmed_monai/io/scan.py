@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from ..geometry import Grid
+
+Format = Literal["nifti", "itk", "picture", "dicom"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +16,7 @@ class Scan:
     files: tuple[Path, ...]
     """One file, or the files of a DICOM series in the order of the grid's `K` axis."""
     grid: Grid
+    """For a DICOM volume the axes are (column, row, slice), with slices ordered by position along the normal."""
     channels: int = 1
     """1 for grey values, 3 for RGB."""
     modality: str | None = None
@@ -21,6 +25,14 @@ class Scan:
     """A one-way hash that is equal for scans of one patient, where the format names the patient."""
     instance_uids: tuple[str, ...] = ()
     """The SOPInstanceUID of each file."""
+    frames: tuple[tuple[int, int], ...] = ()
+    """For each DICOM slice along `K`: its index in `files`, and its frame in that file, both counted from 0."""
+    exif_orientation: int = 1
+    """EXIF's code, 1 to 8, for how a picture is stored. `grid` and the pixels that we read are already upright."""
+    has_orientation: bool = True
+    """False for a volume whose affine is a placeholder: its file gives no orientation, or gives the identity."""
+    format: Format | None = None
+    """Which reader opened it. `itk` is NRRD and MetaImage."""
 
     @property
     def path(self) -> Path:
@@ -35,3 +47,5 @@ class FoundScans:
     """Files that are rightly passed over, such as localisers and reports, each with the reason."""
     problems: list[str] = field(default_factory=list)
     """Files that should be scans and cannot be read, each with the cause and the remedy."""
+    dicom_masks: list[Path] = field(default_factory=list)
+    """DICOM SEG and RTSTRUCT files. `refers_to` tells which scan each belongs to."""

@@ -1,0 +1,61 @@
+"""Read the values of a scan, whatever its format."""
+
+import numpy as np
+
+from ..errors import WeakMedError
+from ..geometry import describe_shape
+from .dicom_pixels import read_dicom
+from .itk import read_itk
+from .nifti import read_nifti
+from .picture import read_picture, read_picture_labels
+from .scan import Scan
+
+_READERS = {"nifti": read_nifti, "itk": read_itk, "picture": read_picture, "dicom": read_dicom}
+
+
+def read_voxels(scan: Scan) -> np.ndarray:
+    """The real values, such as HU, as `(channels, *grid.shape)` in the grid frame.
+
+    Integers keep a compact type, and other numbers are float32. NaN, which tools write outside the field of view,
+    becomes the lowest value of the scan, and an infinity the lowest or the highest.
+    """
+    voxels = _read(scan)
+    if voxels.dtype.kind != "f":
+        return voxels
+    with np.errstate(over="ignore"):
+        voxels = voxels.astype(np.float32, copy=False)
+    if np.isfinite([voxels.min(), voxels.max()]).all():
+        return voxels
+    finite = np.isfinite(voxels)
+    low, high = voxels.min(where=finite, initial=np.inf), voxels.max(where=finite, initial=-np.inf)
+    if low > high:
+        raise WeakMedError(f"{scan.path} holds only NaN or infinite values, and no image. Export it again.")
+    np.fmax(voxels, low, out=voxels)
+    return np.minimum(voxels, high, out=voxels)
+
+
+def read_label_values(scan: Scan) -> np.ndarray:
+    """The values of a mask file, as `grid.shape`, not yet interpreted as classes.
+
+    A palette picture gives its indices, a 1-bit one 0 and 1, and a grey one its 8- or 16-bit values. A picture in RGB
+    gives its brightest channel if it is grey or drawn in one colour, and is refused if it has several colours.
+    Pixels that are more than half transparent are 0, and a shape drawn in the alpha channel alone gives that channel.
+    A volume keeps its type, which may be a float; NaN is 0.
+    """
+    values = read_picture_labels(scan) if scan.format == "picture" else _read(scan)[0]
+    if values.dtype.kind == "f":
+        values[np.isnan(values)] = 0
+        if np.isinf([values.min(), values.max()]).any():
+            raise WeakMedError(f"{scan.path} holds infinite values, but a mask holds class numbers. Export it again.")
+    return values
+
+
+def _read(scan: Scan) -> np.ndarray:
+    assert scan.format is not None, "Scans come from `open_scan` or `find_scans`."
+    voxels = _READERS[scan.format](scan)
+    if voxels.shape != (expected := (scan.channels, *scan.grid.shape)):
+        raise WeakMedError(
+            f"{scan.path} holds {describe_shape(voxels.shape)} values, but its header announced "
+            f"{describe_shape(expected)}. Copy or export it again."
+        )
+    return voxels
