@@ -1,6 +1,7 @@
 """Scans in, masks out. Libraries decode the files; this package owns the geometry."""
 
 from .atomic import atomic_path
+from .dicom_masks import read_dicom_mask, refers_to
 from .find import find_scans, open_scan
 from .masks import write_mask
 from .scan import FoundScans, Scan
@@ -12,7 +13,9 @@ __all__ = [
     "atomic_path",
     "find_scans",
     "open_scan",
+    "read_dicom_mask",
     "read_label_values",
     "read_voxels",
+    "refers_to",
     "write_mask",
 ]
