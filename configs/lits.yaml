@@ -5,4 +5,8 @@ source: >-
 modality: CT
 classes:
   - {name: liver, snomed: ["10200004", Liver]}
-  - {name: tumour, inside: liver, lesion: true, aliases: [tumor, cancer, lesion], snomed: ["108369006", Neoplasm]}
+  - name: tumour
+    inside: liver
+    lesion: true
+    aliases: [tumor, cancer, lesion, liver tumour, liver tumor]
+    snomed: ["108369006", Neoplasm]

@@ -1,6 +1,7 @@
 """What is to be segmented: the classes, how they nest, and how they become one label map."""
 
 import re
+from fnmatch import fnmatchcase
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, Self
@@ -43,6 +44,8 @@ class Task(Value):
     """Other ways in which masks number the classes, each from a stored value to a class name or `background`."""
     instances: bool = False
     """Whether masks hold a number for each object of the task's one class."""
+    ignore: tuple[str, ...] = ()
+    """Structures of the masks that count as background, by name or by a pattern such as `rib*`."""
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -54,6 +57,10 @@ class Task(Value):
                 raise ValueError(f"`{item.name}` lies inside `{item.inside}`. List that class before it")
         for name in {name for encoding in self.encodings for name in encoding.values()} - {*names, BACKGROUND}:
             raise ValueError(f"An encoding names `{name}`. Use `{BACKGROUND}` or one of {', '.join(names)}")
+        if self.instances and len(names) > 1:
+            raise ValueError("Instance numbers do not say their class. List one class, or remove `instances`")
+        if any(not 0 <= value < 2**32 for encoding in self.encodings for value in encoding):
+            raise ValueError("An encoding has a value that no mask can hold. Use whole numbers from 0")
         return self
 
     @property
@@ -70,6 +77,9 @@ class Task(Value):
         """Whether a class is told from another by its side of the body, so that images must not be mirrored."""
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", " ".join(self.class_names))
         return bool({"left", "right", "l", "r", "lt", "rt"} & set(re.findall("[a-z]+", spaced.lower())))
+
+    def ignores(self, structure: str) -> bool:
+        return any(fnmatchcase(structure.casefold(), pattern.casefold()) for pattern in self.ignore)
 
     def channels(self, label_map: np.ndarray) -> np.ndarray:
         """Split a label map into `(C, ...)` boolean masks, each of which includes the classes inside it."""

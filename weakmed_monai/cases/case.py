@@ -21,6 +21,12 @@ class Case:
     masks: tuple[Path, ...] = ()
     drawn: SliceBoxes | None = None
     """The boxes of an annotation file. Where a case has these, its masks serve for scoring only."""
+    structures: dict[Path, str] = field(default_factory=dict)
+    """The name of each mask that holds a single structure or instance. The other masks are label maps or DICOM."""
+    encoding: dict[int, str] | None = None
+    """The class of each label value, where `dataset.json` says. It takes the place of the task's encodings."""
+    complete: bool = False
+    """Whether a class that has no mask file or DICOM segment is known to be absent."""
 
     @property
     def is_labelled(self) -> bool:

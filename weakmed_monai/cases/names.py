@@ -1,7 +1,11 @@
 """Match the names that files give their classes to the classes of a task."""
 
 import re
+from collections.abc import Sequence
+from pathlib import Path
+from string import digits
 
+from ..errors import WeakMedError
 from ..tasks import Task
 
 
@@ -16,3 +20,21 @@ def match_class(name: str, task: Task) -> int | None:
     names = [(channel, item.name) for channel, item in enumerate(task.classes)]
     aliases = [(channel, alias) for channel, item in enumerate(task.classes) for alias in item.aliases]
     return next((channel for channel, known in names + aliases if plain_name(known) == wanted), None)
+
+
+def structure_class(name: str, task: Task, origin: Path) -> int | None:
+    """The channel of a mask's structure, such as `liver` or `tumour 2`, or None if the task ignores it."""
+    for spelling in (name, name.rstrip(digits)):
+        if (channel := match_class(spelling, task)) is not None:
+            return channel
+    if task.ignores(name):
+        return None
+    raise WeakMedError(
+        f"{origin} holds `{name}`, but the task `{task.name}` has only {', '.join(task.class_names)}. "
+        "Use `--task custom`, or a task file that has the name among a class's `aliases` or under `ignore`."
+    )
+
+
+def some(names: Sequence[object], shown: int = 5) -> str:
+    """`a, b, c and 12 more`."""
+    return ", ".join(map(str, names[:shown])) + (f" and {len(names) - shown} more" if len(names) > shown else "")

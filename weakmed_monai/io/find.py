@@ -26,15 +26,17 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informat
 _EXPECTED = "Give DICOM, NIfTI, NRRD, MetaImage, PNG, JPEG, BMP or TIFF."
 
 
-def find_scans(paths: Iterable[Path]) -> FoundScans:
+def find_scans(paths: Iterable[Path], *, leave_out: Callable[[Path], bool] | None = None) -> FoundScans:
     """Every scan in these files and folders, at any depth, sorted by path and each with a name of its own.
 
     A bad file never stops the search: it is listed in `problems`. Hidden files in a folder are ignored, and so are
-    those that are no images, such as tables and annotations.
+    those that are no images, such as tables and annotations, and those for which `leave_out` is true.
     """
     found = FoundScans()
     dicom_files = []
     for path, named in _list_files(paths, found).items():
+        if not named and leave_out and leave_out(path):
+            continue
         name = path.name.lower()
         opener = next((opener for suffixes, opener in _OPENERS.items() if name.endswith(suffixes)), None)
         try:

@@ -1,0 +1,129 @@
+"""One pass over the voxels and boxes of every labelled case, which finds all that is wrong with them."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from ..boxes import SliceBoxes
+from ..errors import WeakMedError
+from ..io import read_voxels
+from ..tasks import Task
+from .case import Case, CaseSet
+from .custom import looks_like_ct, modality_of
+from .names import some
+from .splits import in_two_splits, split_cases
+from .truth import read_boxes
+
+Result = TypeVar("Result")
+
+MOST_THREADS = 4
+"""Each thread holds one scan and its masks."""
+PLACEHOLDER_SPACING = "The spacing looks like a converter's placeholder, so that sizes in mm are not to be trusted"
+NOT_HOUNSFIELD = "The task is for CT, but almost no value is negative, as those of fat and air are in Hounsfield units"
+
+
+@dataclass
+class Checked(Generic[Result]):
+    results: list[Result] = field(default_factory=list)
+    """What `visit` returned for each good case, in the order of the cases."""
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Like the notes, these begin with those of the case set."""
+
+
+@dataclass
+class _Outcome:
+    problems: list[str] = field(default_factory=list)
+    assumed: set[str] = field(default_factory=set)
+    digest: bytes | None = None
+    classes: set[int] = field(default_factory=set)
+
+
+def check_cases(
+    case_set: CaseSet,
+    visit: Callable[[Case, np.ndarray, SliceBoxes], Result] | None = None,
+    *,
+    validation_fraction: float = 0.2,
+) -> Checked[Result]:
+    """Read each labelled case once, and gather every problem.
+
+    `visit(case, voxels, boxes)` is called for each good case, from several threads. `voxels` is what `read_voxels`
+    gives: `(channels, *grid.shape)` in the grid frame. Only what it returns is kept.
+    """
+    task = case_set.task
+    checked: Checked[Result] = Checked([], list(case_set.notes), list(case_set.problems))
+    cases = [case for case in case_set.cases if case.is_labelled] if task.classes else []
+    outcomes = {}
+    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+        examined = pool.map(lambda case: _examine(case, task, visit), cases)
+        for case, (outcome, results) in zip(cases, examined, strict=True):
+            outcomes[case] = outcome
+            checked.results += results
+            checked.problems += outcome.problems
+    checked.notes += _assumptions(outcomes)
+    splits = split_cases(cases, validation_fraction=validation_fraction)
+    patients = in_two_splits(splits, lambda case: case.patient) + in_two_splits(splits, lambda case: case.scan.patient)
+    for names in dict.fromkeys(patients):
+        checked.problems.append(f"{names} are of one patient. Put them in one split in `splits.csv`.")
+    for names in in_two_splits(splits, lambda case: outcomes[case].digest):
+        checked.problems.append(f"{names} are the same image. Remove one, or give both one patient in `splits.csv`.")
+    if splits["train"] and not checked.problems:
+        shown = set().union(*(outcomes[case].classes for case in splits["train"]))
+        for name in (name for channel, name in enumerate(task.class_names) if channel not in shown):
+            checked.notes.append(f"No training case shows `{name}`, so the model will not learn to find it.")
+    return checked
+
+
+def _examine(
+    case: Case, task: Task, visit: Callable[[Case, np.ndarray, SliceBoxes], Result] | None
+) -> tuple[_Outcome, list[Result]]:
+    outcome = _Outcome()
+    kind = modality_of(case.scan) or "volume"
+    if kind != task.modality and (kind != "volume" or task.modality == "picture"):
+        outcome.problems.append(
+            f"{case.scan.path} is {_KINDS[kind]}, but the task `{task.name}` is for {_KINDS[str(task.modality)]}. "
+            "Choose another task, or move the case out of the folder."
+        )
+        return outcome, []
+    try:
+        boxes = read_boxes(case, task, outcome.assumed)
+    except WeakMedError as error:
+        outcome.problems.append(str(error))
+    try:
+        voxels = read_voxels(case.scan)
+    except WeakMedError as error:
+        outcome.problems.append(str(error))
+    if outcome.problems:
+        return outcome, []
+    if voxels.min() != voxels.max():  # Blank frames are alike without being a leak.
+        outcome.digest = _digest(case, voxels)
+    outcome.classes = set(boxes.rows[:, 5].astype(int).tolist())
+    if case.scan.grid.has_placeholder_spacing:
+        outcome.assumed.add(PLACEHOLDER_SPACING)
+    if task.modality == "CT" and kind == "volume" and not looks_like_ct(voxels):
+        outcome.assumed.add(NOT_HOUNSFIELD)
+    return outcome, [] if visit is None else [visit(case, voxels, boxes)]
+
+
+_KINDS = {"CT": "a CT", "MR": "an MR scan", "picture": "a 2D picture", "volume": "a volume", "None": "any image"}
+
+
+def _digest(case: Case, voxels: np.ndarray) -> bytes:
+    """A hash that is equal for the same image in another format or orientation. Sixteen slices stand for a volume."""
+    slices = case.scan.grid.to_slices(voxels)
+    sample = np.ascontiguousarray(slices[:, :: max(slices.shape[1] // 16, 1)], np.float32)
+    return hashlib.sha256(repr(slices.shape).encode() + sample.tobytes()).digest()
+
+
+def _assumptions(outcomes: dict[Case, _Outcome]) -> Iterator[str]:
+    names = defaultdict(list)
+    for case, outcome in outcomes.items():
+        for assumption in outcome.assumed:
+            names[assumption].append(case.name)
+    return (f"{assumption}: {some(names[assumption])}." for assumption in sorted(names))

@@ -1,0 +1,237 @@
+"""Find the cases of a data set, and the scans to predict on."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from .. import io
+from ..errors import WeakMedError
+from ..io import FoundScans, Scan, find_scans
+from ..io.names import file_name, with_unique_names
+from ..tasks import Task
+from . import custom
+from .case import Case, CaseSet
+from .descriptor import Descriptor, read_descriptor
+from .layout import Place, case_folder, is_array_file, is_extra, locate, ships_without_mask, stem, video_of
+from .names import some
+from .pairing import pair_masks
+from .splits import apply_splits_file
+
+_FIRST_CHANNEL = "_0000"
+
+
+@dataclass
+class _Files:
+    """Sorts the files of the given folders as `find_scans` meets them, so that only images are opened."""
+
+    roots: set[Path]
+    masks: dict[Path, Place] = field(default_factory=dict)
+    images: dict[Path, Place] = field(default_factory=dict)
+    tables: dict[str, list[Path]] = field(default_factory=lambda: {"dataset.json": [], "splits.csv": []})
+    _folders: dict[Path, tuple[str, ...]] = field(default_factory=dict)
+
+    def folders(self, folder: Path) -> tuple[str, ...]:
+        """The path from the root down to a folder."""
+        if folder not in self._folders:
+            root = next((parent for parent in (folder, *folder.parents) if parent in self.roots), folder)
+            self._folders[folder] = folder.relative_to(root).parts
+        return self._folders[folder]
+
+    def leave_out(self, path: Path) -> bool:
+        self.tables.get(path.name.lower(), []).append(path)
+        if not is_array_file(path):
+            return False
+        folders = self.folders(path.parent)
+        if is_extra("/".join((*folders, path.name))):
+            return True
+        place = locate(folders, stem(path))
+        if place.is_mask:  # LabelMe and others save their boxes beside the picture, in a folder of any name.
+            is_mask = locate((), stem(path)).is_mask or not _has_sibling(path, (".json", ".xml"), (".jpg", ".png"))
+        else:
+            is_mask = _has_sibling(path, (".bmp",), (".png",))  # The WBC sets.
+        (self.masks if is_mask else self.images)[path] = place
+        return is_mask
+
+
+def _has_sibling(path: Path, suffixes: tuple[str, ...], own: tuple[str, ...]) -> bool:
+    return path.suffix.lower() in own and any(path.with_suffix(suffix).exists() for suffix in suffixes)
+
+
+def _search(paths: list[Path]) -> tuple[FoundScans, dict[Scan, Place], _Files]:
+    """The images under their case names, the place of each, and the other files."""
+    files = _Files(set(paths))
+    found = find_scans(paths, leave_out=files.leave_out)
+    mask_stems = {stem(path) for path in files.masks}
+    # nnU-Net ends every image with its channel. A folder with any other name only happens to have a case 0000.
+    plain = {
+        scan.path.parent
+        for scan in found.scans
+        if not stem(scan.path).endswith(_FIRST_CHANNEL) or stem(scan.path) in mask_stems
+    }
+    renamed, places = [], []
+    for scan in found.scans:
+        folder, key = (scan.path, "") if len(scan.files) > 1 else (scan.path.parent, stem(scan.path))
+        name = file_name(scan.path) if key else scan.name
+        if scan.format == "dicom":
+            key = key and name
+        elif folder not in plain and folder.absolute().name in ("imagesTr", "imagesTs"):
+            name = key = key.removesuffix(_FIRST_CHANNEL)
+        renamed.append(replace(scan, name=case_folder(folder, key) or name))
+        places.append(locate(files.folders(folder), key))
+    found.scans = with_unique_names(renamed)
+    return found, dict(zip(found.scans, places, strict=True)), files
+
+
+def find_inputs(paths: Iterable[Path]) -> FoundScans:
+    """The scans to predict on, named as `find_cases` names them. The masks in a data set's folder are left out."""
+    found, _, files = _search([Path(path) for path in paths])
+    if files.masks:
+        found.skipped.append(f"Taken for masks, by their names: {some(list(files.masks), 2)}.")
+    return found
+
+
+def find_cases(folder: Path, task: Task, *, complete: bool = False) -> CaseSet:
+    """Find the scans under `folder` with their masks or drawn boxes, and fill in what the task leaves open.
+
+    Nothing is raised for bad data: every problem is listed. `complete` declares that whatever has no box, mask file
+    or segment in an annotated case is background.
+    """
+    folder = Path(folder)
+    case_set = CaseSet(task)
+    if not folder.is_dir():
+        case_set.problems.append(f"There is no folder {folder}. {task.source}".strip())
+        return case_set
+    found, places, files = _search([folder])
+    case_set.notes += found.skipped
+    case_set.problems += found.problems
+    if not places and not found.problems:
+        held = f"{len(files.masks)} masks, such as {min(files.masks)}, but no" if files.masks else "no"
+        case_set.problems.append(f"{folder} holds {held} images. {task.source}".strip())
+    if not places:
+        return case_set
+
+    descriptor = _describe(case_set, _only(files.tables["dataset.json"], case_set))
+    _pair(case_set, places, files, found.dicom_masks, complete)
+    _label(case_set, folder, descriptor, complete)
+    case_set.cases.sort(key=lambda case: case.name)
+    if table := _only(files.tables["splits.csv"], case_set):
+        with _noting(case_set):
+            apply_splits_file(table, case_set)
+    else:
+        _drop_seen_videos(case_set)
+    _check_unlabelled(case_set, folder, {scan.name: place for scan, place in places.items()})
+    return case_set
+
+
+@contextmanager
+def _noting(case_set: CaseSet) -> Iterator[None]:
+    try:
+        yield
+    except WeakMedError as error:
+        case_set.problems.append(str(error))
+
+
+def _only(paths: list[Path], case_set: CaseSet) -> Path | None:
+    """The file nearest to the root. A data set is often unpacked one folder down."""
+    depth = min((len(path.parts) for path in paths), default=0)
+    nearest = [path for path in paths if len(path.parts) == depth]
+    if len(nearest) > 1:
+        case_set.problems.append(f"{some(nearest)} describe several data sets. Give the folder of one.")
+    return nearest[0] if len(nearest) == 1 else None
+
+
+def _describe(case_set: CaseSet, path: Path | None) -> Descriptor | None:
+    with _noting(case_set):
+        descriptor = read_descriptor(path) if path else None
+        if descriptor and descriptor.labels and not case_set.task.classes:
+            case_set.task = custom.with_described_classes(case_set.task, descriptor)
+        return descriptor
+    return None
+
+
+def _pair(case_set: CaseSet, places: dict[Scan, Place], files: _Files, dicom_masks: list[Path], complete: bool) -> None:
+    pairs = pair_masks(places, files.masks, case_set.task)
+    case_set.problems += pairs.problems
+    opened = {scan.path for scan in places}
+    unreadable = {place.address[-1:] for path, place in files.images.items() if path not in opened}
+    channels = {stem(path).rpartition("_")[0] for path in files.images if stem(path).endswith("_0001")}
+    for path in pairs.orphans:
+        if stem(path) in channels:
+            case_set.problems.append(f"{path} has images of several channels, but one is read. Keep only `_0000`.")
+        elif files.masks[path].address[-1:] not in unreadable:
+            case_set.problems.append(f"{path} is a mask without an image. Add the image under its name, or remove it.")
+    for path, scan in _dicom_owners(dicom_masks, list(places), case_set):
+        pairs.masks[scan].append(path)
+    for scan, place in places.items():
+        masks = tuple(pairs.masks.get(scan, ()))
+        structures = {path: pairs.structures[path] for path in masks if path in pairs.structures}
+        patient = scan.patient or video_of(scan.path) or scan.name
+        case_set.cases.append(
+            Case(scan.name, patient, scan, place.split, masks, structures=structures, complete=complete)
+        )
+
+
+def _dicom_owners(paths: list[Path], scans: list[Scan], case_set: CaseSet) -> Iterator[tuple[Path, Scan]]:
+    series = [scan for scan in scans if scan.format == "dicom"]
+    for path in paths:
+        with _noting(case_set):
+            owners = [scan for scan in series if io.refers_to(path, scan)]
+            if not owners:
+                raise WeakMedError(f"{path} is a DICOM mask of a series that is not here. Add that, or remove it.")
+            yield from ((path, scan) for scan in owners)
+
+
+def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, complete: bool) -> None:
+    """Settle the classes. Names come from `dataset.json`, mask files or box files, in that order, or else values."""
+    if not case_set.task.classes:
+        with _noting(case_set):
+            case_set.task = custom.with_structure_classes(case_set.task, case_set.cases)
+    if not case_set.task.classes:
+        with _noting(case_set):
+            case_set.task = custom.with_value_classes(case_set.task, case_set.cases)
+    if descriptor and case_set.task.classes:
+        with _noting(case_set):
+            encoding = descriptor.encoding(case_set.task)
+            case_set.cases = [replace(case, encoding=encoding) for case in case_set.cases]
+    scans = [case.scan for case in case_set.cases if case.is_labelled]
+    if scans and case_set.task.modality is None:
+        with _noting(case_set):
+            case_set.task = custom.with_modality(case_set.task, scans, descriptor and descriptor.modality)
+
+
+def _drop_seen_videos(case_set: CaseSet) -> None:
+    """SUN-SEG tests in part on other clips of the examinations that it trains on."""
+    trained = {video_of(case.scan.path) for case in case_set.cases if case.split != "test"} - {None}
+    seen = {case for case in case_set.cases if case.split == "test" and video_of(case.scan.path) in trained}
+    if seen:
+        case_set.cases = [case for case in case_set.cases if case not in seen]
+        case_set.notes.append(
+            f"{len(seen)} test frames are from videos that are also trained on, and were left out. "
+            "To score them, give their own folder to `weakmed evaluate`."
+        )
+
+
+def _check_unlabelled(case_set: CaseSet, folder: Path, places: dict[str, Place]) -> None:
+    """An image without labels is a mistake where its neighbours have masks, and is passed over elsewhere."""
+    groups = defaultdict(list)
+    for case in case_set.cases:
+        groups[places[case.name].address[:-1]].append(case)
+    passed = []
+    for cases in groups.values():
+        masked = [case for case in cases if case.masks and is_array_file(case.masks[0])]
+        for case in (case for case in cases if not case.is_labelled):
+            expected = masked and masked[0].scan.grid.is_volume == case.scan.grid.is_volume
+            beside = expected and places[case.name].tree == places[masked[0].name].tree
+            if beside and not ships_without_mask(case.name):
+                case_set.problems.append(
+                    f"{case.scan.path} has no mask, while {masked[0].scan.path} has {masked[0].masks[0]}. "
+                    "Add its mask (an empty one if it shows no target), or move it to a folder of its own."
+                )
+            else:
+                passed.append(case.name)
+    if len(passed) == len(case_set.cases) and not case_set.problems:
+        case_set.problems.append(f"{folder} holds images, but no masks or boxes. {case_set.task.source}".strip())
+    elif passed:
+        case_set.notes.append(f"Without labels, and so not trained or scored on: {some(sorted(passed))}.")

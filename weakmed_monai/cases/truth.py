@@ -1,0 +1,129 @@
+"""Read the masks of a case, as the truth for scoring or as the source of its boxes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from .. import io
+from ..boxes import SliceBoxes, boxes_from_masks
+from ..errors import WeakMedError
+from ..tasks import BACKGROUND, Task
+from .case import Case
+from .encodings import BINARY, WHITE, decode, eight_bit, encodings_of, is_jpeg, present_values, snap
+from .layout import is_array_file
+from .mask_files import read_on_grid
+from .names import some, structure_class
+
+UNNAMED = "Classes that a case has no mask file or segment for were left unknown (`--complete` makes them absent)"
+
+
+def read_truth(case: Case, task: Task) -> np.ndarray:
+    """The case's masks as `(C, S, H, W)` booleans in the slice frame. A class includes the classes inside it."""
+    return _read_channels(case, task, set())[0]
+
+
+def read_boxes(case: Case, task: Task, assumed: set[str] | None = None) -> SliceBoxes:
+    """The boxes that were drawn or, without those, the boxes of the masks. What had to be `assumed` is added to it."""
+    if case.drawn is not None:
+        return case.drawn
+    assumed = set() if assumed is None else assumed
+    if task.instances and case.masks and all(map(is_array_file, case.masks)):
+        parts = [boxes_from_masks(_read_instances(path, case, assumed)[None]) for path in case.masks]
+        return SliceBoxes(np.concatenate([part.rows for part in parts]), parts[0].known)
+    masks, labelled = _read_channels(case, task, assumed)
+    boxes = boxes_from_masks(masks)
+    if case.complete or labelled.all():
+        return boxes
+    assumed.add(UNNAMED)
+    # A class without a mask of its own has only the pixels of the classes inside it, whose box is not its box.
+    return SliceBoxes(boxes.rows[labelled[boxes.rows[:, 5].astype(int)]], boxes.known & labelled)
+
+
+def _read_channels(case: Case, task: Task, assumed: set[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The masks, and for each class whether any file speaks of it."""
+    if not case.masks:
+        raise WeakMedError(f"{case.scan.path} has no mask. Add one of the same name under `masks/`.")
+    masks = np.zeros((len(task.classes), *case.scan.grid.slice_shape), bool)
+    labelled = np.full(len(masks), any(is_array_file(path) and path not in case.structures for path in case.masks))
+    parents = task.parents
+    for path in case.masks:
+        for own, window, pixels in _read_pieces(path, case, task, assumed):
+            labelled[own] = True
+            channel: int | None = own
+            while channel is not None:
+                masks[channel][window] |= pixels
+                channel = parents[channel]
+    return masks, labelled
+
+
+def _read_pieces(
+    path: Path, case: Case, task: Task, assumed: set[str]
+) -> Iterator[tuple[int, tuple[slice, ...], np.ndarray]]:
+    """Each class in one file: its channel, a window of the slice frame, and its pixels in that window."""
+    grid = case.scan.grid
+    if not is_array_file(path):
+        for name, mask in io.read_dicom_mask(path, case.scan).items():
+            if (channel := structure_class(name, task, path)) is not None:
+                yield channel, (), grid.to_slices(mask)
+    elif task.instances:
+        yield 0, (), _read_instances(path, case, assumed) != 0
+    elif path in case.structures:
+        if (channel := structure_class(case.structures[path], task, path)) is not None:
+            yield channel, (), _read_structure(path, case, assumed)
+    else:
+        values = read_on_grid(path, case.scan, assumed)
+        encodings = [case.encoding] if case.encoding else encodings_of(task)
+        window: tuple[slice, ...] = ()
+        if grid.is_volume:
+            values = grid.to_slices(values)
+            if all(encoding.get(0, BACKGROUND) == BACKGROUND for encoding in encodings):
+                window = _occupied(values)
+        values, encoding = decode(values[window], encodings, path)
+        for value, name in encoding.items():
+            if name != BACKGROUND:
+                yield task.class_names.index(name), window, values == value
+
+
+def _occupied(values: np.ndarray) -> tuple[slice, ...]:
+    """A window round all that is not 0. Organs fill little of a CT, so the rest is never copied or compared."""
+    slowest = int(np.abs(values.strides).argmax())
+    plane = values.max(axis=slowest, keepdims=True) | values.min(axis=slowest, keepdims=True)
+    window = [slice(None)] * 3
+    for axis in sorted(range(3), key=lambda axis: axis == slowest):
+        source = values[tuple(window)] if axis == slowest else plane
+        used = np.flatnonzero(source.any(axis=tuple({0, 1, 2} - {axis})))
+        window[axis] = slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
+    return tuple(window)
+
+
+def _read_structure(path: Path, case: Case, assumed: set[str]) -> np.ndarray:
+    """`(S, H, W)` booleans of a file that holds one structure, with any one value."""
+    values = read_on_grid(path, case.scan, assumed)
+    present = [value for value in present_values(values) if value]
+    if len(present) > 1:
+        snapped = snap(eight_bit(values), [0, WHITE], path)
+        if snapped is None:
+            raise WeakMedError(
+                f"{path} is named after one structure, but has the label values {some(present)}. "
+                "Keep one value in it or, if it is a label map, name it after its image."
+            )
+        values = snapped
+    return case.scan.grid.to_slices(values != 0)
+
+
+def _read_instances(path: Path, case: Case, assumed: set[str]) -> np.ndarray:
+    """`(S, H, W)` instance numbers from 1, or booleans where the file does not tell its objects apart."""
+    grid = case.scan.grid
+    if path in case.structures:
+        mask = _read_structure(path, case, assumed)
+        return mask.view(np.uint8) if len(case.masks) > 1 else mask
+    values = read_on_grid(path, case.scan, assumed)
+    numbers = [value for value in present_values(values) if value]
+    if len(numbers) < 2:
+        return grid.to_slices(values != 0)
+    if is_jpeg(path):
+        return grid.to_slices(decode(values, BINARY, path)[0] != 0)
+    if eight_bit(values).max() == WHITE and (snapped := snap(eight_bit(values), [0, WHITE], path)) is not None:
+        return grid.to_slices(snapped != 0)
+    return grid.to_slices(np.where(values != 0, np.searchsorted(numbers, values) + 1, 0))
