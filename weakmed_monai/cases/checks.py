@@ -18,7 +18,7 @@ from .case import Case, CaseSet
 from .custom import looks_like_ct, modality_of
 from .names import some
 from .splits import in_two_splits, split_cases
-from .truth import read_boxes
+from .truth import MaskLog, read_boxes
 
 Result = TypeVar("Result")
 
@@ -35,12 +35,14 @@ class Checked(Generic[Result]):
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Like the notes, these begin with those of the case set."""
+    sources: set[tuple[int, str]] = field(default_factory=set)
+    """Each channel with a name or value that the masks give it."""
 
 
 @dataclass
 class _Outcome:
     problems: list[str] = field(default_factory=list)
-    assumed: set[str] = field(default_factory=set)
+    log: MaskLog = field(default_factory=MaskLog)
     digest: bytes | None = None
     classes: set[int] = field(default_factory=set)
 
@@ -64,13 +66,16 @@ def check_cases(
         examined = pool.map(lambda case: _examine(case, task, visit), cases)
         for case, (outcome, results) in zip(cases, examined, strict=True):
             outcomes[case] = outcome
+            checked.sources |= outcome.log.sources
             checked.results += results
             checked.problems += outcome.problems
     checked.notes += _assumptions(outcomes)
     splits = split_cases(cases, validation_fraction=validation_fraction)
-    patients = in_two_splits(splits, lambda case: case.patient) + in_two_splits(splits, lambda case: case.scan.patient)
+    patients = in_two_splits(splits, lambda case: case.patient)
+    if len({case.scan.patient for case in cases}) > 1:  # An anonymiser may give every patient the same ID.
+        patients += in_two_splits(splits, lambda case: case.scan.patient)
     for names in dict.fromkeys(patients):
-        checked.problems.append(f"{names} are of one patient. Put them in one split in `splits.csv`.")
+        checked.problems.append(f"{names} are of one patient. Give them one patient and one split in `splits.csv`.")
     for names in in_two_splits(splits, lambda case: outcomes[case].digest):
         checked.problems.append(f"{names} are the same image. Remove one, or give both one patient in `splits.csv`.")
     if splits["train"] and not checked.problems:
@@ -92,7 +97,7 @@ def _examine(
         )
         return outcome, []
     try:
-        boxes = read_boxes(case, task, outcome.assumed)
+        boxes = read_boxes(case, task, outcome.log)
     except WeakMedError as error:
         outcome.problems.append(str(error))
     try:
@@ -105,9 +110,9 @@ def _examine(
         outcome.digest = _digest(case, voxels)
     outcome.classes = set(boxes.rows[:, 5].astype(int).tolist())
     if case.scan.grid.has_placeholder_spacing:
-        outcome.assumed.add(PLACEHOLDER_SPACING)
+        outcome.log.assumed.add(PLACEHOLDER_SPACING)
     if task.modality == "CT" and kind == "volume" and not looks_like_ct(voxels):
-        outcome.assumed.add(NOT_HOUNSFIELD)
+        outcome.log.assumed.add(NOT_HOUNSFIELD)
     return outcome, [] if visit is None else [visit(case, voxels, boxes)]
 
 
@@ -124,6 +129,6 @@ def _digest(case: Case, voxels: np.ndarray) -> bytes:
 def _assumptions(outcomes: dict[Case, _Outcome]) -> Iterator[str]:
     names = defaultdict(list)
     for case, outcome in outcomes.items():
-        for assumption in outcome.assumed:
+        for assumption in outcome.log.assumed:
             names[assumption].append(case.name)
     return (f"{assumption}: {some(names[assumption])}." for assumption in sorted(names))

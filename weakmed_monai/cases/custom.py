@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import io
 from ..errors import WeakMedError
-from ..io import Scan, open_scan, read_voxels
+from ..io import Scan, open_scan, read_dicom_mask, read_voxels
 from ..tasks import BACKGROUND, Modality, Task
 from .case import Case
 from .descriptor import Descriptor
@@ -43,7 +42,7 @@ def with_structure_classes(task: Task, cases: Sequence[Case]) -> Task:
     for case in cases:
         for path in case.masks:
             if not is_array_file(path):
-                names.update(io.read_dicom_mask(path, case.scan))
+                names.update(read_dicom_mask(path, case.scan))
     distinct = {plain_name(name): name for name in sorted(names, reverse=True) if not task.ignores(name)}
     if len(distinct) > WHITE or any(name.isdecimal() for name in distinct):
         raise WeakMedError(

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .. import io
 from ..errors import WeakMedError
-from ..io import FoundScans, Scan, find_scans
+from ..io import FoundScans, Scan, find_scans, refers_to
 from ..io.names import file_name, with_unique_names
 from ..tasks import Task
 from . import custom
@@ -177,7 +176,7 @@ def _dicom_owners(paths: list[Path], scans: list[Scan], case_set: CaseSet) -> It
     series = [scan for scan in scans if scan.format == "dicom"]
     for path in paths:
         with _noting(case_set):
-            owners = [scan for scan in series if io.refers_to(path, scan)]
+            owners = [scan for scan in series if refers_to(path, scan)]
             if not owners:
                 raise WeakMedError(f"{path} is a DICOM mask of a series that is not here. Add that, or remove it.")
             yield from ((path, scan) for scan in owners)
@@ -195,6 +194,9 @@ def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, compl
         with _noting(case_set):
             encoding = descriptor.encoding(case_set.task)
             case_set.cases = [replace(case, encoding=encoding) for case in case_set.cases]
+            for value, name in descriptor.labels.items():
+                if encoding and encoding[value] != name:
+                    case_set.notes.append(f"{descriptor.path}: the label `{name}` is read as {encoding[value]}.")
     scans = [case.scan for case in case_set.cases if case.is_labelled]
     if scans and case_set.task.modality is None:
         with _noting(case_set):

@@ -1,20 +1,19 @@
 """Which cases are for training, validation and testing. A patient is only ever in one."""
 
-import csv
 import hashlib
-import io
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import reading
+from ..errors import WeakMedError, reading
+from ..io.annotations.table import find_table
+from ..io.annotations.text import read_text
 from .case import Case, CaseSet, Split
 from .layout import SPLIT_WORDS, stem
-from .names import plain_name, some
+from .names import some
 
-_COLUMNS = ("id", "patient", "split")
-_REMEDY = "Save it as a UTF-8 CSV with the columns id, patient and split."
+_REMEDY = "Save it as a CSV with the columns id, patient and split."
 
 
 def split_cases(cases: Sequence[Case], *, validation_fraction: float = 0.2) -> dict[Split, list[Case]]:
@@ -88,14 +87,14 @@ def _loose(name: str) -> str:
 def _read_rows(path: Path) -> list[tuple[int, str, str, str]]:
     """The line number, id, patient and split of each row under the header."""
     with reading(path, "a table of splits", _REMEDY):
-        text = path.read_text("utf-8-sig")
-        for delimiter in ",;\t":
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+        table = find_table(read_text(path), lambda columns: {"id", "split"} <= set(columns))
+        if table is None:
+            raise ValueError("no line has the headings id and split")
+        rows = []
+        for line, cells in table.rows():
             try:
-                header = next(cells for row in reader if {"id", "split"} <= set(cells := list(map(plain_name, row))))
-            except (StopIteration, csv.Error):
-                continue
-            rows = [(reader.line_num, dict(zip(header, map(str.strip, row), strict=False))) for row in reader]
-            cells_of = [(line, *(row.get(column, "") for column in _COLUMNS)) for line, row in rows]
-            return [(line, name, patient, split) for line, name, patient, split in cells_of if name or split]
-        raise ValueError("no line has the headings id and split")
+                row = table.named(cells)
+            except WeakMedError as error:
+                raise WeakMedError(f"{path}, line {line}: {error}") from None
+            rows.append((line, row["id"], row.get("patient", ""), row["split"]))
+        return rows

@@ -1,13 +1,14 @@
 """Read the masks of a case, as the truth for scoring or as the source of its boxes."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from .. import io
 from ..boxes import SliceBoxes, boxes_from_masks
 from ..errors import WeakMedError
+from ..io import read_dicom_mask
 from ..tasks import BACKGROUND, Task
 from .case import Case
 from .encodings import BINARY, WHITE, decode, eight_bit, encodings_of, is_jpeg, present_values, snap
@@ -15,32 +16,43 @@ from .layout import is_array_file
 from .mask_files import read_on_grid
 from .names import some, structure_class
 
+INSTANCES = "each object of the masks"
 UNNAMED = "Classes that a case has no mask file or segment for were left unknown (`--complete` makes them absent)"
+
+
+@dataclass
+class MaskLog:
+    """What reading a case's masks found out, for the user to check."""
+
+    assumed: set[str] = field(default_factory=set)
+    sources: set[tuple[int, str]] = field(default_factory=set)
+    """Each channel with a name or value that it was read from."""
 
 
 def read_truth(case: Case, task: Task) -> np.ndarray:
     """The case's masks as `(C, S, H, W)` booleans in the slice frame. A class includes the classes inside it."""
-    return _read_channels(case, task, set())[0]
+    return _read_channels(case, task, MaskLog())[0]
 
 
-def read_boxes(case: Case, task: Task, assumed: set[str] | None = None) -> SliceBoxes:
-    """The boxes that were drawn or, without those, the boxes of the masks. What had to be `assumed` is added to it."""
+def read_boxes(case: Case, task: Task, log: MaskLog | None = None) -> SliceBoxes:
+    """The boxes that were drawn or, without those, the boxes of the masks."""
     if case.drawn is not None:
         return case.drawn
-    assumed = set() if assumed is None else assumed
+    log = log or MaskLog()
     if task.instances and case.masks and all(map(is_array_file, case.masks)):
-        parts = [boxes_from_masks(_read_instances(path, case, assumed)[None]) for path in case.masks]
+        log.sources.add((0, INSTANCES))
+        parts = [boxes_from_masks(_read_instances(path, case, log)[None]) for path in case.masks]
         return SliceBoxes(np.concatenate([part.rows for part in parts]), parts[0].known)
-    masks, labelled = _read_channels(case, task, assumed)
+    masks, labelled = _read_channels(case, task, log)
     boxes = boxes_from_masks(masks)
     if case.complete or labelled.all():
         return boxes
-    assumed.add(UNNAMED)
+    log.assumed.add(UNNAMED)
     # A class without a mask of its own has only the pixels of the classes inside it, whose box is not its box.
     return SliceBoxes(boxes.rows[labelled[boxes.rows[:, 5].astype(int)]], boxes.known & labelled)
 
 
-def _read_channels(case: Case, task: Task, assumed: set[str]) -> tuple[np.ndarray, np.ndarray]:
+def _read_channels(case: Case, task: Task, log: MaskLog) -> tuple[np.ndarray, np.ndarray]:
     """The masks, and for each class whether any file speaks of it."""
     if not case.masks:
         raise WeakMedError(f"{case.scan.path} has no mask. Add one of the same name under `masks/`.")
@@ -48,7 +60,8 @@ def _read_channels(case: Case, task: Task, assumed: set[str]) -> tuple[np.ndarra
     labelled = np.full(len(masks), any(is_array_file(path) and path not in case.structures for path in case.masks))
     parents = task.parents
     for path in case.masks:
-        for own, window, pixels in _read_pieces(path, case, task, assumed):
+        for own, source, window, pixels in _read_pieces(path, case, task, log):
+            log.sources.add((own, source))
             labelled[own] = True
             channel: int | None = own
             while channel is not None:
@@ -58,21 +71,21 @@ def _read_channels(case: Case, task: Task, assumed: set[str]) -> tuple[np.ndarra
 
 
 def _read_pieces(
-    path: Path, case: Case, task: Task, assumed: set[str]
-) -> Iterator[tuple[int, tuple[slice, ...], np.ndarray]]:
-    """Each class in one file: its channel, a window of the slice frame, and its pixels in that window."""
+    path: Path, case: Case, task: Task, log: MaskLog
+) -> Iterator[tuple[int, str, tuple[slice, ...], np.ndarray]]:
+    """Each class in one file: its channel, what the file calls it, a window of the slice frame, and its pixels in that window."""
     grid = case.scan.grid
     if not is_array_file(path):
-        for name, mask in io.read_dicom_mask(path, case.scan).items():
+        for name, mask in read_dicom_mask(path, case.scan).items():
             if (channel := structure_class(name, task, path)) is not None:
-                yield channel, (), grid.to_slices(mask)
+                yield channel, f"segment `{name}`", (), grid.to_slices(mask)
     elif task.instances:
-        yield 0, (), _read_instances(path, case, assumed) != 0
+        yield 0, INSTANCES, (), _read_instances(path, case, log) != 0
     elif path in case.structures:
         if (channel := structure_class(case.structures[path], task, path)) is not None:
-            yield channel, (), _read_structure(path, case, assumed)
+            yield channel, f"file `{case.structures[path]}`", (), _read_structure(path, case, log)
     else:
-        values = read_on_grid(path, case.scan, assumed)
+        values = read_on_grid(path, case.scan, log.assumed)
         encodings = [case.encoding] if case.encoding else encodings_of(task)
         window: tuple[slice, ...] = ()
         if grid.is_volume:
@@ -82,7 +95,7 @@ def _read_pieces(
         values, encoding = decode(values[window], encodings, path)
         for value, name in encoding.items():
             if name != BACKGROUND:
-                yield task.class_names.index(name), window, values == value
+                yield task.class_names.index(name), f"value {value}", window, values == value
 
 
 def _occupied(values: np.ndarray) -> tuple[slice, ...]:
@@ -97,9 +110,9 @@ def _occupied(values: np.ndarray) -> tuple[slice, ...]:
     return tuple(window)
 
 
-def _read_structure(path: Path, case: Case, assumed: set[str]) -> np.ndarray:
+def _read_structure(path: Path, case: Case, log: MaskLog) -> np.ndarray:
     """`(S, H, W)` booleans of a file that holds one structure, with any one value."""
-    values = read_on_grid(path, case.scan, assumed)
+    values = read_on_grid(path, case.scan, log.assumed)
     present = [value for value in present_values(values) if value]
     if len(present) > 1:
         snapped = snap(eight_bit(values), [0, WHITE], path)
@@ -112,13 +125,13 @@ def _read_structure(path: Path, case: Case, assumed: set[str]) -> np.ndarray:
     return case.scan.grid.to_slices(values != 0)
 
 
-def _read_instances(path: Path, case: Case, assumed: set[str]) -> np.ndarray:
+def _read_instances(path: Path, case: Case, log: MaskLog) -> np.ndarray:
     """`(S, H, W)` instance numbers from 1, or booleans where the file does not tell its objects apart."""
     grid = case.scan.grid
     if path in case.structures:
-        mask = _read_structure(path, case, assumed)
+        mask = _read_structure(path, case, log)
         return mask.view(np.uint8) if len(case.masks) > 1 else mask
-    values = read_on_grid(path, case.scan, assumed)
+    values = read_on_grid(path, case.scan, log.assumed)
     numbers = [value for value in present_values(values) if value]
     if len(numbers) < 2:
         return grid.to_slices(values != 0)

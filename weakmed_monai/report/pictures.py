@@ -1,0 +1,99 @@
+"""Draw slices, boxes and masks, and lay them out on a sheet.
+
+A slice is made a picture by `to_picture` and scaled by `fit`. Boxes and outlines are then drawn on the scaled picture,
+so that their lines stay thin whatever the size of the slice.
+"""
+
+from collections.abc import Sequence
+from math import ceil
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+Colour = tuple[int, int, int]
+
+SOFT_TISSUE_HU = (-160.0, 240.0)
+_COLOURS: tuple[Colour, ...] = (
+    (60, 230, 90),
+    (255, 220, 40),
+    (70, 190, 255),
+    (255, 90, 220),
+    (255, 140, 40),
+    (170, 140, 255),
+    (80, 240, 230),
+    (255, 80, 80),
+)
+_PAPER, _INK = (24, 24, 24), (235, 235, 235)
+_GAP, _LINE, _FONT_SIZE = 6, 18, 13
+
+
+def class_colour(channel: int) -> Colour:
+    return _COLOURS[channel % len(_COLOURS)]
+
+
+def to_picture(pixels: np.ndarray, window: tuple[float, float] | None = None) -> Image.Image:
+    """An RGB picture of one `(channels, H, W)` slice, with `window` stretched from black to white.
+
+    Without a window, 8-bit values are kept, and others are stretched between their 0.5th and 99.5th percentiles.
+    """
+    if window is None:
+        window = (0, 255) if pixels.dtype == np.uint8 else tuple(np.percentile(pixels, [0.5, 99.5]))
+    low, high = window
+    grey = np.clip((pixels.astype(np.float32) - low) * (255 / ((high - low) or 1)), 0, 255).round().astype(np.uint8)
+    return Image.fromarray(np.moveaxis(np.broadcast_to(grey, (3, *grey.shape[1:])), 0, -1).copy())
+
+
+def fit(picture: Image.Image, side: int, spacing: Sequence[float] = (1, 1)) -> Image.Image:
+    """Scale a picture to true proportions, with `side` pixels on its longer side. `spacing` is (row, column)."""
+    height, width = picture.height * spacing[0], picture.width * spacing[1]
+    scale = side / max(height, width)
+    return picture.resize((max(round(width * scale), 1), max(round(height * scale), 1)), Image.Resampling.BILINEAR)
+
+
+def draw_boxes(picture: Image.Image, boxes: np.ndarray, shape: Sequence[int], colour: Colour | None = None) -> None:
+    """Draw the `(N, 5)` boxes of a slice whose own size is `shape`, `(H, W)`, in their classes' colours or in one."""
+    draw = ImageDraw.Draw(picture)
+    scale = np.tile([picture.height / shape[0], picture.width / shape[1]], 2)
+    for box in boxes[boxes[:, 4] >= 0]:
+        top, left, bottom, right = np.rint(box[:4] * scale).astype(int).tolist()
+        corners = (left, top, max(right - 1, left), max(bottom - 1, top))
+        draw.rectangle(corners, outline=colour or class_colour(int(box[4])))
+
+
+def draw_outlines(picture: Image.Image, masks: np.ndarray, colour: Colour | None = None) -> None:
+    """Draw the edges of `(C, H, W)` boolean masks, which are scaled to the picture."""
+    from scipy import ndimage
+
+    for channel, mask in enumerate(masks):
+        scaled = np.array(Image.fromarray(np.ascontiguousarray(mask)).resize(picture.size, Image.Resampling.NEAREST))
+        picture.paste(colour or class_colour(channel), mask=Image.fromarray(scaled & ~ndimage.binary_erosion(scaled)))
+
+
+def tile(
+    pictures: Sequence[Image.Image], captions: Sequence[str], columns: int, legend: Sequence[tuple[str, Colour]] = ()
+) -> Image.Image:
+    """Lay pictures out in rows, each over its caption, under a legend. A long caption loses its middle."""
+    font = ImageFont.load_default(_FONT_SIZE)
+    width, height = (max(picture.size[axis] for picture in pictures) for axis in (0, 1))
+    sheet_width = min(columns, len(pictures)) * (width + _GAP) + _GAP
+    keys, x, y = [], _GAP, _GAP
+    for name, colour in legend:
+        length = ceil(font.getlength(name))
+        if x > _GAP and x + length > sheet_width:
+            x, y = _GAP, y + _LINE
+        keys.append(((x, y), name, colour))
+        x += length + _LINE
+    first_row, row_height = y + (_LINE + _GAP if legend else 0), height + _LINE + _GAP
+    sheet = Image.new("RGB", (sheet_width, first_row + ceil(len(pictures) / columns) * row_height), _PAPER)
+    draw = ImageDraw.Draw(sheet)
+    for corner, name, colour in keys:
+        draw.text(corner, name, colour, font)
+    for position, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
+        x, y = _GAP + position % columns * (width + _GAP), first_row + position // columns * row_height
+        sheet.paste(picture, (x + (width - picture.width) // 2, y + (height - picture.height) // 2))
+        text, kept = caption, len(caption) // 2
+        while kept > 1 and font.getlength(text) > width:
+            kept -= 1
+            text = f"{caption[:kept]}...{caption[-kept:]}"
+        draw.text((x, y + height + 1), text, _INK, font)
+    return sheet
