@@ -1,0 +1,107 @@
+"""CVAT's XML, for images and for video: pixel edges from the top left corner, rotated about a shape's centre."""
+
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from ...errors import WeakMedError
+from ...limits import MAX_BOXES
+from .records import (
+    Box,
+    BoxFile,
+    Edges,
+    Page,
+    around,
+    around_ellipse,
+    from_size,
+    number,
+    stated_size,
+    turned,
+    whole,
+)
+
+FORMAT = "CVAT"
+MAX_FRAMES = 200_000
+_REMEDY = "Export it as `CVAT for images`, which names each image."
+
+
+def recognises(root: Element) -> bool:
+    return root.tag == "annotations" and any(root.find(tag) is not None for tag in ("meta", "image", "track"))
+
+
+def read(file: BoxFile, root: Element) -> None:
+    for place, image in enumerate(root.findall("image"), 1):
+        with file.entry(f"image {place}"):
+            size = stated_size(image.get("width"), image.get("height"))
+            page = Page((image.attrib["name"],), size=size, subset=image.get("subset"), reviewed=False)
+            file.pages.append(page)
+            for shape in image:
+                if shape.tag == "tag":
+                    page.reviewed |= shape.get("label", "").casefold() == "empty"
+                    continue
+                with file.entry(f"image `{page.names[0]}`"):
+                    page.boxes.append(Box(shape.attrib["label"], _edges(shape)))
+    if root.find("track") is not None:
+        _read_tracks(file, root)
+
+
+def _edges(shape: Element) -> Edges | None:
+    def values(*keys: str) -> list[float]:
+        return [number(shape.get(key), f"`{key}`") for key in keys]
+
+    degrees = number(shape.get("rotation", 0), "`rotation`")
+    if shape.tag == "box":
+        left, top, right, bottom = values("xtl", "ytl", "xbr", "ybr")
+        return turned((left, top, right, bottom), degrees)
+    if shape.tag == "ellipse":
+        return around_ellipse(*values("cx", "cy", "rx", "ry"), degrees)
+    if shape.tag == "polygon":
+        return around([point.split(",") for point in shape.attrib["points"].split(";")])
+    if shape.tag == "mask":
+        return from_size(*values("left", "top", "width", "height"))
+    return None
+
+
+def _read_tracks(file: BoxFile, root: Element) -> None:
+    tasks = root.findall("meta//task") or root.findall("meta/job")
+    if len(tasks) != 1 or file.pages:
+        raise WeakMedError(f"its tracks number the frames of {len(tasks)} tasks, and only one can be told. {_REMEDY}")
+    task = tasks[0]
+    count = whole(task.findtext("size"), "the task's `size`")
+    start = whole(task.findtext("start_frame") or 0, "`start_frame`")
+    if start or (task.findtext("frame_filter") or "").strip() not in ("", "step=1"):
+        raise WeakMedError(f"its task skips frames, so their numbers do not lead to images. {_REMEDY}")
+    if not 0 < count <= MAX_FRAMES:
+        raise WeakMedError(f"its task has {count:,} frames, and may have 1 to {MAX_FRAMES:,}. Split the task.")
+    size = stated_size(root.findtext("meta//original_size/width"), root.findtext("meta//original_size/height"))
+    names = ((task.findtext("name") or "").strip(), file.path.stem, file.path.parent.name)
+    file.frames = count
+    file.pages = [
+        Page(names, size=size, frame=frame, subset=task.findtext("subset"), reviewed=False) for frame in range(count)
+    ]
+    total = 0
+    for track in root.findall("track"):
+        with file.entry(f"track {track.get('id')}"):
+            for frame, edges in _follow(track, count):
+                file.pages[frame].boxes.append(Box(track.attrib["label"], edges))
+                total += 1
+        if total > MAX_BOXES:
+            return  # The caller refuses the file.
+
+
+def _follow(track: Element, count: int) -> Iterator[tuple[int, Edges | None]]:
+    """A track's box on each frame. It moves evenly between the frames listed, and lasts until one is `outside`."""
+    shapes = {whole(shape.get("frame"), "`frame`"): shape for shape in track if shape.tag != "attribute"}
+    frames = sorted(shapes)
+    for frame, following in zip(frames, [*frames[1:], count], strict=False):
+        if shapes[frame].get("outside", "0").strip().lower() in ("1", "true"):
+            continue
+        if not 0 <= frame < count:
+            raise WeakMedError(f"it is on frame {frame}, but the task has frames 0 to {count - 1}. {_REMEDY}")
+        first, last = _edges(shapes[frame]), _edges(shapes.get(following, shapes[frame]))
+        for between in range(frame, min(following, count)):
+            if first is None or last is None or between == frame:
+                yield between, first
+            else:
+                share = (between - frame) / (following - frame)
+                left, top, right, bottom = (a + share * (b - a) for a, b in zip(first, last, strict=True))
+                yield between, (left, top, right, bottom)

@@ -1,0 +1,33 @@
+"""LabelMe's JSON: points in pixels from the top left corner, in the order in which they were drawn."""
+
+import math
+from typing import Any
+
+from .records import Box, BoxFile, Edges, Page, around, around_ellipse, number, stated_size
+
+FORMAT = "LabelMe"
+
+
+def recognises(content: Any) -> bool:
+    return isinstance(content, dict) and "shapes" in content and ("imagePath" in content or "imageWidth" in content)
+
+
+def read(file: BoxFile, content: Any) -> None:
+    size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
+    page = Page((str(content.get("imagePath") or ""), file.path.stem), size=size)
+    file.pages, file.one_image = [page], True
+    for place, shape in enumerate(content["shapes"], 1):
+        with file.entry(f"shape {place}"):
+            page.boxes.append(Box(str(shape["label"] or ""), _edges(shape.get("shape_type"), shape["points"])))
+
+
+def _edges(kind: str | None, points: Any) -> Edges | None:
+    if kind in ("point", "points", "line", "linestrip"):
+        return None
+    if kind == "circle":
+        centre, rim = ((number(x), number(y)) for x, y in points)
+        return around_ellipse(*centre, math.dist(centre, rim), math.dist(centre, rim))
+    left, top, right, bottom = around(points)
+    if kind == "mask":  # Its points are the first and last pixel of the patch.
+        return left, top, right + 1, bottom + 1
+    return left, top, right, bottom
