@@ -2,6 +2,8 @@
 
 from .atomic import atomic_path
 from .dicom_masks import read_dicom_mask, refers_to
+from .dicom_rtstruct import write_rtstruct
+from .dicom_seg import write_seg
 from .find import find_scans, open_scan
 from .masks import write_mask
 from .scan import FoundScans, Scan
@@ -18,4 +20,6 @@ __all__ = [
     "read_voxels",
     "refers_to",
     "write_mask",
+    "write_rtstruct",
+    "write_seg",
 ]

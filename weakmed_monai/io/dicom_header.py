@@ -1,5 +1,6 @@
 """What the header of one DICOM file says, reduced to what is needed to build series."""
 
+import logging
 import re
 import warnings
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from ..errors import WeakMedError, reading
-from ..limits import MAX_VOLUME_SIDE, check_shape
+from ..limits import check_shape
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -33,7 +34,7 @@ class Plane:
     """`(3,)`, the centre of its first pixel."""
     steps: np.ndarray
     """`(3, 2)`, the step to the next column and the step to the next row."""
-    thickness_mm: float
+    thickness_mm: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +70,9 @@ def is_dicom(path: Path) -> bool:
 @contextmanager
 def dicom_dataset(path: Path, *, pixels: bool = False) -> Iterator["Dataset"]:
     """Parse a file. Values are decoded on first use, so errors in the block are laid to the file too."""
-    with reading(path, "DICOM"), quietly():
-        import pydicom
+    import pydicom
 
+    with reading(path, "DICOM"), quietly():
         dataset = pydicom.dcmread(path, stop_before_pixels=not pixels, force=True)
         if "TransferSyntaxUID" not in dataset.file_meta:
             implicit, uid = dataset.original_encoding[0], pydicom.uid
@@ -82,14 +83,15 @@ def dicom_dataset(path: Path, *, pixels: bool = False) -> Iterator["Dataset"]:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Silence the warnings and logs of pydicom and highdicom, which quote the values of tags, patients' names too."""
-    from pydicom.config import logger
-
-    disabled, logger.disabled = logger.disabled, True
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("pydicom", "highdicom"))}
     try:
+        for logger in levels:
+            logger.setLevel(logging.CRITICAL)
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logger.disabled = disabled
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 def frame_item(dataset: "Dataset", frame: int, group: str) -> "Dataset":
@@ -98,13 +100,6 @@ def frame_item(dataset: "Dataset", frame: int, group: str) -> "Dataset":
         if (items := dataset.get(sequence)) and (found := items[index].get(group)):
             return found[0]
     return dataset
-
-
-def frame_count(path: Path, dataset: "Dataset") -> int:
-    count = int(dataset.get("NumberOfFrames") or 1)
-    if not 0 < count <= (limit := max(MAX_VOLUME_SIDE, len(dataset.get("PerFrameFunctionalGroupsSequence", ())))):
-        raise WeakMedError(f"{path} claims {count:,} frames, and the limit is {limit:,}. Export it again.")
-    return count
 
 
 def read_plane(dataset: "Dataset", frame: int) -> Plane | None:
@@ -120,7 +115,7 @@ def read_plane(dataset: "Dataset", frame: int) -> Plane | None:
     if not (square and np.isfinite([*origin, *spacing]).all() and spacing.min() > 0):
         raise ValueError("its position, orientation or pixel spacing is impossible")
     thickness = abs(float(measures.get("SliceThickness") or measures.get("SpacingBetweenSlices") or 0))
-    return Plane(origin, cosines / np.linalg.norm(cosines, axis=0) * spacing, thickness or 1.0)
+    return Plane(origin, cosines / np.linalg.norm(cosines, axis=0) * spacing, thickness or None)
 
 
 def read_instance(path: Path) -> Instance | NotAScan:
@@ -140,7 +135,7 @@ def read_instance(path: Path) -> Instance | NotAScan:
             return NotAScan("localiser")
         if "MOSAIC" in image_type:
             raise WeakMedError(f"{path} is a mosaic of slices in one frame. Convert the series to NIfTI with dcm2niix.")
-        shape, count = (int(dataset.Rows), int(dataset.Columns)), frame_count(path, dataset)
+        shape, count = (int(dataset.Rows), int(dataset.Columns)), int(dataset.get("NumberOfFrames") or 1)
         check_shape(path, shape)
         check_shape(path, (*shape, count))
         flat = count == 1 and modality in _PROJECTIONS

@@ -93,12 +93,23 @@ def _name(item: "Dataset", prefix: str, key: str) -> str:
     return str(item.get(prefix + key) or "").strip() or f"{prefix} {item.get(prefix + 'Number')}"
 
 
-def _segment_parts(path: Path, dataset: "Dataset", scan: Scan, numbers: list[int]) -> Iterator[_Part]:
+def _frames(path: Path, dataset: "Dataset") -> Iterator[np.ndarray]:
     from pydicom.pixels import iter_pixels
 
-    check_shape(path, (int(dataset.Rows), int(dataset.Columns)))
+    check_shape(path, shape := (int(dataset.Rows), int(dataset.Columns)))
+    if dataset.BitsAllocated != 1 or dataset.file_meta.TransferSyntaxUID.is_compressed:
+        yield from iter_pixels(dataset)
+        return
+    # pydicom's iterator fails on frames that do not start on a whole byte.
+    packed, size = np.frombuffer(dataset.PixelData, np.uint8), shape[0] * shape[1]
+    for frame in range(int(dataset.get("NumberOfFrames") or 1)):
+        byte, bit = divmod(frame * size, 8)
+        yield np.unpackbits(packed[byte : byte + size // 8 + 2], bitorder="little")[bit : bit + size].reshape(shape)
+
+
+def _segment_parts(path: Path, dataset: "Dataset", scan: Scan, numbers: list[int]) -> Iterator[_Part]:
     threshold = (dataset.get("MaximumFractionalValue") or 1) / 2
-    for frame, values in enumerate(iter_pixels(dataset)):
+    for frame, values in enumerate(_frames(path, dataset)):
         if dataset.SegmentationType == "LABELMAP":
             segments = {number: values == number for number in numbers}
         else:

@@ -22,6 +22,9 @@ SAME_POSITION_MM = 0.01
 _MIN_STACK = 3
 """Beside a stack of this many slices, a lone image in another plane is the picture that shows where they lie."""
 
+_MAX_STACKS = 12
+"""A slice is compared with no more, which keeps the time linear where each has an orientation of its own."""
+
 
 class _Slice(NamedTuple):
     instance: Instance
@@ -108,10 +111,10 @@ def _without_duplicates(series: list[_Slice], found: FoundScans) -> list[_Slice]
 
 
 def _main_stack(series: list[_Slice], found: FoundScans) -> list[_Slice]:
-    """The slices of one size and orientation that make up the series. None, if it is only an overview."""
+    """The slices of one size and orientation that make up the series. Empty, if it is only an overview."""
     stacks: list[list[_Slice]] = []
     for item in series:
-        if stack := next((stack for stack in stacks[: _MIN_STACK * 4] if _parallel(stack[0], item)), None):
+        if stack := next((stack for stack in stacks[:_MAX_STACKS] if _parallel(stack[0], item)), None):
             stack.append(item)
         else:
             stacks.append([item])
@@ -155,7 +158,10 @@ def _volume(stack: list[_Slice]) -> Scan:
     check_shape(first.instance.path.parent, shape)
     lps = np.eye(4)
     lps[:3, :2], lps[:3, 3] = first.plane.steps, origins[0]
-    lps[:3, 2] = (origins[-1] - origins[0]) / (len(stack) - 1) if len(stack) > 1 else normal * first.plane.thickness_mm
+    if len(stack) > 1:
+        lps[:3, 2] = (origins[-1] - origins[0]) / (len(stack) - 1)
+    else:
+        lps[:3, 2] = normal * (first.plane.thickness_mm or 1.0)
     grid = volume_grid(first.instance.path.parent, shape, LPS_TO_RAS @ lps)
     ras = origins @ LPS_TO_RAS[:3, :3]
     drift = grid.world_to_index(ras) - np.outer(np.arange(len(stack)), [0, 0, 1])

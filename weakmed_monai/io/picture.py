@@ -13,8 +13,8 @@ from .scan import Scan
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "GIF", "WEBP")
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
 
-_HUE_TOLERANCE = 0.4
-"""How far JPEG may move a bright pixel's channels from the mask's one colour, as a share of the brightest channel."""
+_HUE_TOLERANCE = 0.1
+"""How far a pixel may be from a shade of the mask's one colour, as a share of the brightest value."""
 
 
 def open_picture(path: Path) -> Scan:
@@ -51,15 +51,25 @@ def read_picture_labels(scan: Scan) -> np.ndarray:
         if not colours.any():
             return alpha
     brightest = colours.max(axis=0)
-    if (colours != brightest).any():
-        bright = brightest > brightest.max() / 4
-        hues = colours[:, bright] / brightest[bright]
-        if (np.abs(hues - np.median(hues, axis=1, keepdims=True)).max(axis=0) > _HUE_TOLERANCE).any():
-            raise WeakMedError(
-                f"{scan.path} is a mask in several colours, which do not say what class each is. "
-                "Save it as a grey or palette PNG whose values are the class numbers."
-            )
+    if _has_several_colours(colours, brightest, lossy=scan.path.suffix.lower() in (".jpg", ".jpeg", ".webp")):
+        raise WeakMedError(
+            f"{scan.path} is a mask in several colours, which do not say what class each is. "
+            "Save it as a grey or palette PNG whose values are the class numbers."
+        )
     return brightest
+
+
+def _has_several_colours(colours: np.ndarray, brightest: np.ndarray, *, lossy: bool) -> bool:
+    if len(colours) == 1 or (colours == brightest).all():
+        return False
+    bright = brightest > brightest.max() / 2
+    hue = np.median(colours[:, bright] / brightest[bright], axis=1).astype(np.float32)
+    other = (np.abs(colours - hue[:, None, None] * brightest) > _HUE_TOLERANCE * brightest.max()).any(axis=0)
+    if lossy:  # Compression tints the edges of a shape, but leaves no flat patch of another colour.
+        from scipy.ndimage import morphological_gradient
+
+        other &= (morphological_gradient(colours, (1, 3, 3)) <= 2).all(axis=0)
+    return bool(other.any())
 
 
 def _decode(scan: Scan, *, expand_palette: bool) -> np.ndarray:
