@@ -57,6 +57,8 @@ class Task(Value):
                 raise ValueError(f"`{item.name}` lies inside `{item.inside}`. List that class before it")
         for name in {name for encoding in self.encodings for name in encoding.values()} - {*names, BACKGROUND}:
             raise ValueError(f"An encoding names `{name}`. Use `{BACKGROUND}` or one of {', '.join(names)}")
+        if BACKGROUND in names:
+            raise ValueError(f"The `{BACKGROUND}` needs no class. Remove it from `classes`")
         if self.instances and len(names) > 1:
             raise ValueError("Instance numbers do not say their class. List one class, or remove `instances`")
         if any(not 0 <= value < 2**32 for encoding in self.encodings for value in encoding):

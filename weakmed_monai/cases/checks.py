@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -90,11 +91,8 @@ def _examine(
 ) -> tuple[_Outcome, list[Result]]:
     outcome = _Outcome()
     kind = modality_of(case.scan) or "volume"
-    if kind != task.modality and (kind != "volume" or task.modality == "picture"):
-        outcome.problems.append(
-            f"{case.scan.path} is {_KINDS[kind]}, but the task `{task.name}` is for {_KINDS[str(task.modality)]}. "
-            "Choose another task, or move the case out of the folder."
-        )
+    if task.modality not in (None, kind) and (kind != "volume" or task.modality == "picture"):
+        outcome.problems.append(wrong_modality(case.scan.path, kind, task))
         return outcome, []
     try:
         boxes = read_boxes(case, task, outcome.log)
@@ -116,7 +114,12 @@ def _examine(
     return outcome, [] if visit is None else [visit(case, voxels, boxes)]
 
 
-_KINDS = {"CT": "a CT", "MR": "an MR scan", "picture": "a 2D picture", "volume": "a volume", "None": "any image"}
+def wrong_modality(path: Path, found: str, task: Task) -> str:
+    kinds = {"CT": "a CT", "MR": "an MR scan", "picture": "a 2D picture", "volume": "a volume"}
+    return (
+        f"{path} is of {kinds[found]}, but the task `{task.name}` is for {kinds[str(task.modality)]}. "
+        "Use `--task custom`, or move the case out of the folder."
+    )
 
 
 def _digest(case: Case, voxels: np.ndarray) -> bytes:

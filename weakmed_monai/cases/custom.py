@@ -10,7 +10,7 @@ from ..io import Scan, open_scan, read_dicom_mask, read_voxels
 from ..tasks import BACKGROUND, Modality, Task
 from .case import Case
 from .descriptor import Descriptor
-from .encodings import LEVEL_GAP, WHITE, eight_bit, flat_values, is_jpeg, present_values
+from .encodings import LEVEL_GAP, WHITE, border_value, eight_bit, flat_values, is_jpeg, present_values
 from .layout import is_array_file
 from .mask_files import stored_values
 from .names import plain_name
@@ -44,7 +44,9 @@ def with_structure_classes(task: Task, cases: Sequence[Case]) -> Task:
             if not is_array_file(path):
                 names.update(read_dicom_mask(path, case.scan))
     distinct = {plain_name(name): name for name in sorted(names, reverse=True) if not task.ignores(name)}
-    if len(distinct) > WHITE or any(name.isdecimal() for name in distinct):
+    holders = Counter(name for case in cases for name in set(case.structures.values()))
+    never_shared = len(holders) > MOST_UNNAMED_IN_PICTURES and max(holders.values()) == 1 and len(cases) > 1
+    if len(distinct) > WHITE or never_shared or any(name.isdecimal() for name in distinct):
         raise WeakMedError(
             f"The mask files of {cases[0].scan.path} and the other images are not named after classes. "
             "If each holds one object, use `--task nuclei`, or a task file with `instances: true`."
@@ -57,6 +59,7 @@ def with_value_classes(task: Task, cases: Sequence[Case]) -> Task:
     paths = [path for case in cases for path in case.masks if is_array_file(path)]
     seen: set[int] = set()
     flat: Counter[int] = Counter()
+    borders: list[bool] = []
     most_in_one, lossy, pictures = 0, False, False
     for path in paths:
         try:
@@ -68,7 +71,13 @@ def with_value_classes(task: Task, cases: Sequence[Case]) -> Task:
         most_in_one = max(most_in_one, len(present))
         if values.ndim == 2:
             pictures, lossy = True, lossy or is_jpeg(path)
+            borders.append(border_value(values) >= LEVEL_GAP)
             flat.update(dict(zip(*(item.tolist() for item in np.unique_counts(flat_values(values))), strict=True)))
+    if sum(borders) > len(paths) / 2:
+        raise WeakMedError(
+            f"{paths[0]} and most other masks are not black at their border, so that it is not clear which value is "
+            "the background. Choose a preset, or name the values under `encodings` in a task file."
+        )
     levels = sorted(seen)
     if seen == {1, WHITE} and most_in_one == 1:
         levels = [WHITE]

@@ -64,8 +64,11 @@ def _has_background(values: np.ndarray, encoding: Encoding) -> bool:
     """An encoding in which black is a class fits only a mask whose border is not black."""
     if encoding.get(0, BACKGROUND) == BACKGROUND:
         return True
-    border = np.concatenate([values.take([0, -1], axis).ravel() for axis in range(values.ndim)])
-    return bool(np.median(border) >= min(LEVEL_GAP / 2, min(set(encoding) - {0}, default=1)))
+    return border_value(values) >= min(LEVEL_GAP / 2, min(set(encoding) - {0}, default=1))
+
+
+def border_value(values: np.ndarray) -> float:
+    return float(np.median(np.concatenate([values.take([0, -1], axis).ravel() for axis in range(values.ndim)])))
 
 
 def is_jpeg(path: Path) -> bool:

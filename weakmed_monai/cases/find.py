@@ -12,6 +12,7 @@ from ..io.names import file_name, with_unique_names
 from ..tasks import Task
 from . import custom
 from .case import Case, CaseSet
+from .checks import wrong_modality
 from .descriptor import Descriptor, read_descriptor
 from .layout import Place, case_folder, is_array_file, is_extra, locate, ships_without_mask, stem, video_of
 from .names import some
@@ -184,12 +185,14 @@ def _dicom_owners(paths: list[Path], scans: list[Scan], case_set: CaseSet) -> It
 
 def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, complete: bool) -> None:
     """Settle the classes. Names come from `dataset.json`, mask files or box files, in that order, or else values."""
-    if not case_set.task.classes:
-        with _noting(case_set):
+    with _noting(case_set):
+        if not case_set.task.classes:
             case_set.task = custom.with_structure_classes(case_set.task, case_set.cases)
-    if not case_set.task.classes:
-        with _noting(case_set):
+        if not case_set.task.classes:
             case_set.task = custom.with_value_classes(case_set.task, case_set.cases)
+    wanted, said = case_set.task.modality, descriptor and descriptor.modality
+    if descriptor and wanted and said and wanted != said and any(case.scan.grid.is_volume for case in case_set.cases):
+        case_set.problems.append(wrong_modality(descriptor.path, said, case_set.task))
     if descriptor and case_set.task.classes:
         with _noting(case_set):
             encoding = descriptor.encoding(case_set.task)

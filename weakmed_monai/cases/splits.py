@@ -13,6 +13,7 @@ from .case import Case, CaseSet, Split
 from .layout import SPLIT_WORDS, stem
 from .names import some
 
+_KNOWN = ("id", "split", "")
 _REMEDY = "Save it as a CSV with the columns id, patient and split."
 
 
@@ -90,6 +91,8 @@ def _read_rows(path: Path) -> list[tuple[int, str, str, str]]:
         table = find_table(read_text(path), lambda columns: {"id", "split"} <= set(columns))
         if table is None:
             raise ValueError("no line has the headings id and split")
+        if "patient" not in table.columns and (others := [name for name in table.columns if name not in _KNOWN]):
+            raise ValueError(f"it has the column `{others[0]}`, and none called `patient`")
         rows = []
         for line, cells in table.rows():
             try:

@@ -73,7 +73,7 @@ def _read_channels(case: Case, task: Task, log: MaskLog) -> tuple[np.ndarray, np
 def _read_pieces(
     path: Path, case: Case, task: Task, log: MaskLog
 ) -> Iterator[tuple[int, str, tuple[slice, ...], np.ndarray]]:
-    """Each class in one file: its channel, what the file calls it, a window of the slice frame, and its pixels in that window."""
+    """Each class in one file: its channel, what the file calls it, a window of the slice frame and its pixels there."""
     grid = case.scan.grid
     if not is_array_file(path):
         for name, mask in read_dicom_mask(path, case.scan).items():
