@@ -1,9 +1,11 @@
 """Give each scan the boxes that the annotation files in a folder draw on it."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from string import digits
 
 import numpy as np
 
@@ -14,12 +16,12 @@ from ..io.scan import Scan
 from ..tasks import Task
 from .case import Split
 from .drawn_classes import NameLists, channel_of, with_classes
-from .drawn_files import list_files, pages_with_images, read_files, read_list
-from .drawn_images import Images, Target
+from .drawn_files import list_files, pages_with_images, read_files, read_list, with_yolo_settled
+from .drawn_images import Images, Target, is_slice_picture
 from .drawn_known import Evidence, settle
 from .drawn_place import Mark, check_size, place_flat, place_world
 from .layout import SPLIT_WORDS, is_array_file, locate, stem
-from .names import some
+from .names import match_class, some
 
 COMPLETE_LIST = "complete.txt"
 MAX_BOXES_A_SLICE = 20_000
@@ -64,11 +66,15 @@ def find_drawn(folder: Path, scans: Sequence[Scan], task: Task, *, complete: boo
     With `complete`, each case that a file mentions is boxed wherever a class is, so all the rest is background.
     `complete.txt` says the same of the cases that it lists.
     """
-    drawn, paths, images = Drawn(task), list_files(folder), Images(folder, scans)
-    _set_slices_aside(images, drawn)
-    files = read_files(paths, images)
+    drawn, paths = Drawn(task, not_cases=set(filter(is_slice_picture, scans))), list_files(folder)
+    found = read_files(paths)
+    if not drawn.not_cases and not any(found.values()):
+        return drawn
+    images = Images(folder, scans)
+    _check_slice_pictures(filter(is_slice_picture, scans), images, drawn)
+    files = with_yolo_settled(found, images)
     lists = NameLists(paths)
-    sheets = [_place(_Sheet(file, *found), lists) for file in files for found in pages_with_images(file, images)]
+    sheets = [_place(_Sheet(file, *match), lists) for file in files for match in pages_with_images(file, images)]
     for file in files:
         drawn.notes += file.notes
         drawn.problems += file.problems
@@ -82,9 +88,8 @@ def find_drawn(folder: Path, scans: Sequence[Scan], task: Task, *, complete: boo
     return drawn
 
 
-def _set_slices_aside(images: Images, drawn: Drawn) -> None:
-    drawn.not_cases = set(images.slice_pictures)
-    for scan in images.slice_pictures:
+def _check_slice_pictures(pictures: Iterable[Scan], images: Images, drawn: Drawn) -> None:
+    for scan in pictures:
         try:
             if target := images.find(scan.path.name, scan.path):
                 check_size(scan.grid.shape[::-1], target)
@@ -94,9 +99,9 @@ def _set_slices_aside(images: Images, drawn: Drawn) -> None:
 
 def _place(sheet: _Sheet, lists: NameLists) -> _Sheet:
     file, page, target = sheet.file, sheet.page, sheet.target
-    with file.entry(f"`{page.uid or page.names[0]}`" if not (file.one_image or file.one_object) else ""):
+    place = "" if file.one_image or file.one_object else f"`{page.uid or page.names[0]}`"
+    with file.entry(place):
         check_size(page.size, target)
-        place = "" if file.one_image or file.one_object else f"`{page.uid or page.names[0]}`"
         for box in page.boxes:
             with file.entry(place):
                 sheet.marks.append(place_flat(page, target, lists.name(file, box.label), box.edges))
@@ -109,10 +114,8 @@ def _place(sheet: _Sheet, lists: NameLists) -> _Sheet:
 
 def _without_case(label: Label, sheet: _Sheet) -> str:
     """`liver` for the ROI `case7_liver_2`. Slicer calls a new ROI `R`, which says nothing."""
-    name = str(label)
-    for case in (sheet.target.scan.name, stem(sheet.target.scan.path)):
-        name = name[len(case) :] if name.casefold().startswith(case.casefold()) else name
-    name = name.rstrip("0123456789").strip("-_ .")
+    cases = "|".join(map(re.escape, (sheet.target.scan.name, stem(sheet.target.scan.path))))
+    name = re.sub(rf"^({cases})([-_ .]|$)|[-_ ][0-9]+$", "", str(label), flags=re.IGNORECASE)
     return "" if name in ("R", "ROI") else name
 
 
@@ -148,7 +151,7 @@ def _match_classes(sheets: list[_Sheet], drawn: Drawn) -> dict[Label, int | None
         drawn.problems.append(str(error))
     for label, origin in origins.items() if drawn.task.classes else ():
         try:
-            channels[label] = channel_of(label, drawn.task, origin, is_only_label=set(boxed) <= {label})
+            channels[label] = channel_of(label, drawn.task, origin, is_only_label=len(boxed) == 1 and label in boxed)
         except WeakMedError as error:
             drawn.problems += [str(error)] if label in boxed else []
     names = {None: "left out", **dict(enumerate(drawn.task.class_names))}
@@ -181,11 +184,21 @@ def _gather(sheets: list[_Sheet], channels: dict[Label, int | None], declared: s
     in_use[[int(row[5]) for evidence in cases.values() for row in evidence.rows]] = True
     if not drawn.task.classes:
         return
+    files = {sheet.file.path: sheet.file for sheet in sheets}
+    offered = {path: _offered(file, drawn.task) for path, file in files.items()}
     for scan, evidence in cases.items():
         if evidence.rows or evidence.is_empty or scan in declared:
-            in_case = in_use if in_use.any() else ~in_use  # A set of negatives alone is empty of everything.
-            drawn.boxes[scan] = settle(evidence, scan.grid, drawn.task, in_case, complete=scan in declared)
+            sought = np.any([offered[sheet.file.path] for sheet in by_scan[scan]], axis=0)
+            if in_use.any():  # A set of negatives alone is empty of everything.
+                sought &= in_use
+            drawn.boxes[scan] = settle(evidence, scan.grid, drawn.task, sought, complete=scan in declared)
     _describe_unboxed(cases, in_use, declared, drawn)
+
+
+def _offered(file: BoxFile, task: Task) -> list[bool]:
+    """The classes that the tool let its user draw, or all where the file does not list them."""
+    listed = {match_class(spelling, task) for name in file.offered for spelling in (name, name.rstrip(digits))}
+    return [not file.offered or channel in listed for channel in range(len(task.classes))]
 
 
 def _evidence(sheets: list[_Sheet], channels: dict[Label, int | None], drawn: Drawn) -> Evidence:
@@ -202,7 +215,7 @@ def _evidence(sheets: list[_Sheet], channels: dict[Label, int | None], drawn: Dr
         for mark in sheet.marks:
             channel = channels.get(mark.label)
             if channel is None:
-                evidence.is_empty |= page.reviewed and is_whole and mark.box is not None
+                evidence.is_empty |= is_whole and mark.box is not None
             elif mark.box:
                 accounts[mark.slice][sheet.source].add((channel, *mark.box))
             else:

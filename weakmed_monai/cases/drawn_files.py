@@ -18,36 +18,41 @@ from .drawn_images import Images, Target, slice_name, volume_tags
 from .layout import SPLIT_WORDS
 from .names import some
 
-_RUN_FILES = ("model.pt", "resume.pt", "plan.json")
-
 
 def list_files(folder: Path) -> list[Path]:
-    """The files under a folder, but for those of a training run. `find_scans` reports what cannot be listed."""
-    paths = list(islice(_walk(folder, FoundScans()), MAX_FILES))
-    runs = tuple(f"{path.parent / '_'}"[:-1] for path in paths if path.name in _RUN_FILES and path.parent != folder)
-    return [path for path in paths if not str(path).startswith(runs)]
+    """Sorted. `find_scans` reports what cannot be listed."""
+    return sorted(islice(_walk(folder, FoundScans()), MAX_FILES), key=str)
 
 
-def read_files(paths: Sequence[Path], images: Images) -> list[BoxFile]:
-    candidates = sorted(path for path in paths if path.suffix.lower() in SUFFIXES and path.is_file())
-    found = {path: read_box_file(path) for path in candidates}
-    # An empty or damaged YOLO file has nothing to know it by, but for its name and its neighbours.
-    folders = {path.parent for path, file in found.items() if file and file.format == yolo.FORMAT}
+def read_files(paths: Sequence[Path]) -> dict[Path, BoxFile | None]:
+    """Each file with the suffix of a box format, and its boxes if it has any."""
+    return {path: read_box_file(path) for path in paths if path.suffix.lower() in SUFFIXES and path.is_file()}
+
+
+def with_yolo_settled(found: dict[Path, BoxFile | None], images: Images) -> list[BoxFile]:
+    """Numbers alone do not prove a YOLO file, and an empty or damaged one has only its name and its neighbours."""
+    files = []
     for path, file in found.items():
-        if folders and file is None and path.suffix.lower() == ".txt" and not yolo.may_list_classes(path):
-            found[path] = _as_yolo(path, images, must_be=path.parent in folders or "labels" in images.parts(path))
-    return [file for file in found.values() if file]
+        if file and not (file.format == yolo.FORMAT and file.problems and not _has_image(path, images)):
+            files.append(file)
+    folders = {file.path.parent for file in files if file.format == yolo.FORMAT}
+    for path in (path for path, file in found.items() if folders and not file and path.suffix.lower() == ".txt"):
+        if _has_image(path, images):
+            file = BoxFile(path, yolo.FORMAT)
+            with file.entry(), reading(path, "YOLO boxes"):
+                text = read_text(path)
+                if text.strip() and path.parent not in folders and "labels" not in images.parts(path):
+                    continue
+                file = read_as(yolo, path, text)
+            files.append(file)
+    return files
 
 
-def _as_yolo(path: Path, images: Images, *, must_be: bool) -> BoxFile | None:
+def _has_image(path: Path, images: Images) -> bool:
     try:
-        if images.find(path.stem, path, images.split_of(path)) is None:
-            return None
-        with reading(path, "YOLO boxes"):
-            text = read_text(path)
-        return read_as(yolo, path, text) if must_be or not text.strip() else None
-    except WeakMedError as error:
-        return BoxFile(path, yolo.FORMAT, problems=[f"{path}: {error}"]) if must_be else None
+        return images.find(path.stem, path, images.split_of(path)) is not None
+    except WeakMedError:
+        return True  # It has several, which is reported with its boxes.
 
 
 def read_list(path: Path) -> list[str]:
@@ -140,6 +145,7 @@ def _frame_targets(file: BoxFile, images: Images) -> list[Target]:
         names = ["/".join(images.parts(path)) for path in pictures]
     elif not pictures and sum(scan.grid.slice_shape[0] for scan in volumes) == file.frames:
         if len(volumes) == 1:
+            file.notes.append(f"The frames of {file.path} are taken for the slices of {volumes[0].name}, feet first.")
             return [Target(volumes[0], index) for index in range(file.frames)]
         tags = volume_tags(images.folder, images.under(images.folder))
         slices = [(scan, index) for scan in volumes for index in range(scan.grid.slice_shape[0])]

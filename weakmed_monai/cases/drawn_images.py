@@ -80,7 +80,6 @@ class Images:
         self._by_name: dict[str, list[Target]] = defaultdict(list)
         self._under: dict[Parts, list[Scan]] = defaultdict(list)
         self._parents: set[str] = set()
-        self.slice_pictures = [scan for scan in scans if scan.format == "picture" and is_slice_name(scan.path.name)]
         for scan in scans:
             self._add(scan)
 
@@ -93,8 +92,9 @@ class Images:
         if scan.grid.is_volume:
             for tag in _tags(self.folder, scan):
                 self._by_tag[tag].append(scan)
-            if len(scan.files) > 1:
-                paths += [(self.parts(path), Target(scan, file=index)) for index, path in enumerate(scan.files)]
+            if len(scan.files) > 1 or scan.format == "deeplesion":
+                members = [(self.parts(path), Target(scan, file=index)) for index, path in enumerate(scan.files)]
+                paths = members + paths if len(members) > 1 else members
         for index, uid in enumerate(scan.instance_uids):
             self._by_uid[uid].append(Target(scan, file=index if scan.grid.is_volume else None))
         for parts, target in paths:
@@ -168,8 +168,8 @@ class Images:
         return [target for target in found if fit(target) == best]
 
 
-def is_slice_name(name: str) -> bool:
-    return bool(_SLICE_NAME.search(name))
+def is_slice_picture(scan: Scan) -> bool:
+    return scan.format == "picture" and bool(_SLICE_NAME.search(scan.path.name))
 
 
 def _only(name: str, found: list[Target]) -> Target | None:

@@ -38,8 +38,8 @@ class Evidence:
     """Above 1, the annotator saw only the slices that `weakmed slices` wrote at this step."""
 
 
-def settle(evidence: Evidence, grid: Grid, task: Task, in_use: np.ndarray, *, complete: bool) -> SliceBoxes:
-    """`in_use` is `(C,)`: whether a class has a box in any case. Where it has none, nobody was looking for it."""
+def settle(evidence: Evidence, grid: Grid, task: Task, sought: np.ndarray, *, complete: bool) -> SliceBoxes:
+    """`sought` is `(C,)`: whether anyone was looking for each class. A missing box says nothing of the others."""
     rows = np.array(evidence.rows, float).reshape(-1, 6)
     shape = (grid.slice_shape[0], len(task.classes))
     drawn = _marked(rows, shape)
@@ -56,7 +56,7 @@ def settle(evidence: Evidence, grid: Grid, task: Task, in_use: np.ndarray, *, co
         absent = _absent_in_volume(rows, drawn, unboxed, grid, task)
     else:
         absent = np.ones(shape, bool)
-    known = drawn | (absent & ~present & in_use)
+    known = drawn | (absent & ~present & sought)
     if complete:
         known[:: evidence.every] = True
     return SliceBoxes(rows, known & ~unboxed)

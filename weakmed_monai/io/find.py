@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import WeakMedError, raise_problems
 from ..limits import MAX_FILES
+from .annotations.deeplesion_slices import stack_slices
 from .dicom_header import is_dicom
 from .dicom_series import add_dicom
 from .itk import open_itk
@@ -34,7 +35,8 @@ def find_scans(paths: Iterable[Path], *, leave_out: Callable[[Path], bool] | Non
     """
     found = FoundScans()
     dicom_files = []
-    for path, named in _list_files(paths, found).items():
+    files = _list_files(paths, found)
+    for path, named in files.items():
         if not named and leave_out and leave_out(path):
             continue
         name = path.name.lower()
@@ -55,6 +57,7 @@ def find_scans(paths: Iterable[Path], *, leave_out: Callable[[Path], bool] | Non
             found.problems.append(str(error))
         except OSError as error:
             found.problems.append(_unreadable(error))
+    stack_slices(list(files), found)
     add_dicom(dicom_files, found)
     found.scans = with_unique_names(sorted(found.scans, key=lambda scan: (scan.path, scan.name, scan.files[0])))
     return found

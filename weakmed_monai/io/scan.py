@@ -6,7 +6,7 @@ from typing import Literal
 
 from ..geometry import Grid
 
-Format = Literal["nifti", "itk", "picture", "dicom"]
+Format = Literal["nifti", "itk", "picture", "dicom", "deeplesion"]
 
 
 @dataclass(frozen=True, eq=False)

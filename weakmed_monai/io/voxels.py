@@ -4,13 +4,20 @@ import numpy as np
 
 from ..errors import WeakMedError
 from ..geometry import describe_shape
+from .annotations.deeplesion_slices import read_slices
 from .dicom_pixels import read_dicom
 from .itk import read_itk
 from .nifti import read_nifti
 from .picture import read_picture, read_picture_labels
 from .scan import Scan
 
-_READERS = {"nifti": read_nifti, "itk": read_itk, "picture": read_picture, "dicom": read_dicom}
+_READERS = {
+    "nifti": read_nifti,
+    "itk": read_itk,
+    "picture": read_picture,
+    "dicom": read_dicom,
+    "deeplesion": read_slices,
+}
 
 
 def read_voxels(scan: Scan) -> np.ndarray:

@@ -17,6 +17,7 @@ def recognises(content: Any) -> bool:
 
 def read(file: BoxFile, content: Any) -> None:
     names = {str(item["id"]): str(item["name"]) for item in content["categories"]}
+    file.offered = list(names.values())
     pages: dict[str, Page] = {}
     for place, image in enumerate(content["images"], 1):
         with file.entry(f"image {place}"):

@@ -29,6 +29,7 @@ def recognises(root: Element) -> bool:
 
 
 def read(file: BoxFile, root: Element) -> None:
+    file.offered = [(name.text or "").strip() for name in root.findall("meta//labels/label/name")]
     for place, image in enumerate(root.findall("image"), 1):
         with file.entry(f"image {place}"):
             size = stated_size(image.get("width"), image.get("height"))

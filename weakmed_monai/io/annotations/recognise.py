@@ -18,7 +18,9 @@ from .text import decode, read_bytes, read_text
 SUFFIXES = (".json", ".xml", ".csv", ".tsv", ".txt")
 _HEAD_BYTES = 100_000
 _JSON_KEYS = re.compile(r'"(annotations|annotation_id|bbox|box|categories|file_name|imagePath|markups|shapes)"')
-_BOX_WORDS = re.compile(r"bbox|bndbox|bounding.?box|rectanglelabels|shape_attributes|coordX|\"coordinates\"")
+_BOX_WORDS = re.compile(
+    r"bbox|bndbox|bounding.?box|rectanglelabels|shape_attributes|coordX|x_?cent|x_?min|\"coordinates\""
+)
 
 
 def read_box_file(path: Path) -> BoxFile | None:

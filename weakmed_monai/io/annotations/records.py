@@ -73,6 +73,8 @@ class BoxFile:
     pages: list[Page] = field(default_factory=list)
     class_names: dict[int, str] = field(default_factory=dict)
     """The names of numbered classes, where the file holds them."""
+    offered: list[str] = field(default_factory=list)
+    """The classes that the tool let its user draw, where the file lists them."""
     frames: int = 0
     """The length of the sequence that `Page.frame` counts in. 0 where it is not known."""
     one_image: bool = False
