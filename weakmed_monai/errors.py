@@ -9,6 +9,13 @@ class WeakMedError(Exception):
     """Bad input or a bad setting. The message names the file or key, what was found, and the remedy."""
 
 
+def user_error(error: BaseException | None) -> WeakMedError | None:
+    """The `WeakMedError` behind an error, which MONAI may have wrapped several times."""
+    while error is not None and not isinstance(error, WeakMedError):
+        error = error.__cause__
+    return error
+
+
 def raise_problems(problems: Sequence[str]) -> None:
     """Raise one error that lists every problem, if there are any."""
     if len(problems) == 1:

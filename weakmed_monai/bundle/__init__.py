@@ -1,0 +1,1 @@
+"""Run, generate and export MONAI bundles."""

@@ -1,0 +1,1 @@
+"""The configs that every task's bundle is generated from."""

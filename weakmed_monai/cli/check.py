@@ -1,0 +1,24 @@
+"""`weakmed check`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..errors import WeakMedError
+from ..tasks import load_task
+from .data_options import add_task
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", type=Path, help="a folder of images with boxes or masks")
+    add_task(parser)
+    parser.add_argument("--complete", action="store_true", help="declare that whatever has no box is background")
+    parser.add_argument("--sheet", type=Path, default=Path("weakmed-check.png"), help="where to draw the boxes")
+
+
+def run(arguments: Namespace) -> None:
+    from ..report.check import check_data
+
+    report = check_data(arguments.data, load_task(arguments.task), complete=arguments.complete, sheet=arguments.sheet)
+    print(report.text())
+    if report.problems:
+        raise WeakMedError(f"{arguments.data} cannot be trained on until the problems above are mended.")

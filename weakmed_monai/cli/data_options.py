@@ -1,0 +1,9 @@
+"""Arguments that several commands share."""
+
+from argparse import ArgumentParser
+
+from ..tasks import preset_names
+
+
+def add_task(parser: ArgumentParser) -> None:
+    parser.add_argument("--task", default="custom", help=f"a YAML file or one of {', '.join(preset_names())}")

@@ -1,0 +1,96 @@
+"""Derive the plan from the training cases' images and boxes. No mask is read."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..boxes import SliceBoxes, pixel_window
+from ..cases.case import Case
+from ..plan import Plan
+from ..settings import Settings
+from ..tasks import Task
+
+SAMPLED_BOXES = 32
+SAMPLES_A_SIDE = 8
+NARROWEST_WINDOW_HU = 250
+SMALL_TARGET_PIXELS = 16
+"""Slices are scaled up until the smallest class's median box is this wide..."""
+LARGE_TARGET_SHARE = 0.6
+"""...as long as the largest class's median box takes no more than this share of a crop's side."""
+MANY_BOXES = 8
+"""Pictures with this many boxes each are fields of cells: a larger one shows more cells, not larger cells."""
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The little that planning keeps of one case."""
+
+    case: Case
+    boxes: SliceBoxes
+    digest: str
+    """A hash of the voxels."""
+    extremes: tuple[float, float]
+    box_values: list[np.ndarray]
+    """For each class, a sample of the values in the middle of its boxes."""
+
+
+def survey_case(case: Case, voxels: np.ndarray, boxes: SliceBoxes) -> Survey:
+    slices = case.scan.grid.to_slices(voxels)[0]
+    steps = np.linspace(0.25, 0.75, SAMPLES_A_SIDE)
+    box_values = []
+    for channel in range(boxes.known.shape[1]):
+        rows = boxes.rows[boxes.rows[:, 5] == channel]
+        samples = [np.zeros(0)]
+        for row in rows[:: len(rows) // SAMPLED_BOXES + 1] if case.scan.grid.is_volume else ():
+            patch = slices[int(row[0])][pixel_window(row[1:])]
+            samples.append(patch[np.ix_(*((steps * side).astype(int) for side in patch.shape))].ravel())
+        box_values.append(np.concatenate(samples).astype(np.float32))
+    digest = hashlib.sha256(f"{voxels.dtype}{voxels.shape}{voxels.strides}".encode())
+    digest.update(voxels.ravel("K").data)
+    return Survey(case, boxes, digest.hexdigest(), (float(voxels.min()), float(voxels.max())), box_values)
+
+
+def derive_plan(surveys: Sequence[Survey], task: Task, settings: Settings) -> Plan:
+    grids = [survey.case.scan.grid for survey in surveys]
+    measured = [grid for grid in grids if not grid.has_placeholder_spacing] or grids
+    field = float(np.median([np.multiply(grid.slice_shape[1:], grid.spacing_mm[1:]).max() for grid in measured]))
+    volumes = grids[0].is_volume
+    if settings.pixel_size:
+        field_size = max(1, round(field / settings.pixel_size))
+    else:
+        field_size = _field_size(surveys, settings.image_size)
+    fixed_scale = volumes or task.instances or np.median([len(s.boxes.rows) for s in surveys]) >= MANY_BOXES
+    spacings = np.array([grid.spacing_mm for grid in grids])
+    return Plan(
+        task=task,
+        image_size=settings.image_size,
+        field_size=field_size,
+        pixel_size=settings.pixel_size or (field / field_size if fixed_scale else None),
+        window_hu=settings.window_hu or (_window_hu(surveys) if task.modality == "CT" else None),
+        context_mm=settings.context_mm if volumes else 0.0,
+        spacing_range_mm=(spacings[:, 1:].min(), spacings[:, 1:].max()) if volumes else None,
+        slice_step_range_mm=(spacings[:, 0].min(), spacings[:, 0].max()) if volumes else None,
+    )
+
+
+def _field_size(surveys: Sequence[Survey], image_size: int) -> int:
+    """A whole slice fits one crop, unless targets would be too small; then crops are taken at a finer scale."""
+    sides = [max(survey.case.scan.grid.slice_shape[1:]) for survey in surveys]
+    rows = np.concatenate([survey.boxes.rows for survey in surveys])
+    shares = np.sqrt((rows[:, 3:5] - rows[:, 1:3]).prod(1)) / np.repeat(sides, [len(s.boxes.rows) for s in surveys])
+    medians = [np.median(shares[rows[:, 5] == channel]) for channel in np.unique(rows[:, 5])]
+    finest = min(SMALL_TARGET_PIXELS / min(medians), LARGE_TARGET_SHARE * image_size / max(medians), np.median(sides))
+    return max(image_size, round(finest))
+
+
+def _window_hu(surveys: Sequence[Survey]) -> tuple[float, float]:
+    """The values of every class with a margin for what surrounds it, within the values that training has seen."""
+    by_class = [np.concatenate(values) for values in zip(*(survey.box_values for survey in surveys), strict=True)]
+    spans = np.array([np.percentile(values, (5, 99)) for values in by_class if len(values)])
+    low, high = spans.min(), spans.max()
+    margin = max((high - low) / 8, (NARROWEST_WINDOW_HU - (high - low)) / 2)
+    extremes = np.array([survey.extremes for survey in surveys])
+    low = max(low - margin, extremes.min())
+    return round(low), max(round(min(high + margin, extremes.max())), round(low) + 1)

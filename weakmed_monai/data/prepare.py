@@ -1,0 +1,71 @@
+"""From a folder of cases to cached slices. Everything that is wrong with the data is found here, before training."""
+
+import hashlib
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from ..cases import check_cases, find_cases, split_cases
+from ..errors import WeakMedError, raise_problems
+from ..plan import Plan
+from ..settings import Settings
+from .cache import CachedCase, cache_case
+from .planning import Survey, derive_plan, survey_case
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    settings: Settings
+    plan: Plan
+    split: dict[str, list[str]]
+    """The names of the cases in `train`, `val` and `test`."""
+    surveys: dict[str, list[Survey]]
+    """Of `train` and `val`."""
+
+    @property
+    def out_channels(self) -> int:
+        return len(self.plan.task.classes)
+
+    @property
+    def digest(self) -> str:
+        """Changes when a voxel or a box that training reads does."""
+        digest = hashlib.sha256()
+        for survey in (*self.surveys["train"], *self.surveys["val"]):
+            digest.update(survey.digest.encode() + survey.boxes.rows.tobytes() + survey.boxes.known.tobytes())
+        return digest.hexdigest()
+
+    def cache(self, split: str, folder: Path) -> list[CachedCase]:
+        with_masks = split == "train" and self.settings.supervision == "masks"
+        surveys = self.surveys[split]
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+            cases = pool.map(lambda survey: cache_case(survey, self.plan, folder, with_masks=with_masks), surveys)
+            return list(tqdm(cases, f"Preparing {split} slices", len(surveys), leave=False, unit="case", disable=None))
+
+
+def prepare_data(settings: Settings) -> TrainingData:
+    """Find, check and split the cases, and derive the plan. Nothing is written."""
+    found = find_cases(settings.dataset_dir, settings.task, complete=settings.complete)
+    logger.info("Checking %d cases in %s.", len(found.cases), settings.dataset_dir)
+    checked = check_cases(found, survey_case, validation_fraction=settings.validation_fraction)
+    for note in checked.notes:
+        logger.warning(note)
+    raise_problems(checked.problems)
+
+    split = split_cases(found.cases, validation_fraction=settings.validation_fraction)
+    by_case = {survey.case: survey for survey in checked.results}
+    train, val = ([by_case[case] for case in cases] for cases in (split["train"], split["val"]))
+    if not any(len(survey.boxes.rows) for survey in train):
+        raise WeakMedError(
+            f"{settings.dataset_dir} has no box in its {len(train)} training cases. Add labelled cases, or mark some "
+            "as `train` in `splits.csv`."
+        )
+    if settings.supervision == "masks" and (bare := [survey.case.name for survey in train if not survey.case.masks]):
+        raise WeakMedError(f"The `masks` recipe needs masks, but {bare[0]} has only boxes. Use the default recipe.")
+    names = {str(name): [case.name for case in cases] for name, cases in split.items()}
+    return TrainingData(settings, derive_plan(train, found.task, settings), names, {"train": train, "val": val})

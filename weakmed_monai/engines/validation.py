@@ -1,0 +1,58 @@
+"""Validation from boxes alone: it chooses the checkpoint and each class's threshold."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.engines import Evaluator
+from torch import nn
+
+from ..boxes import SliceBoxes
+from ..data.cache import CachedCase
+from ..inference.window import predict_slices
+from ..metrics.box_scores import box_overlap
+from ..plan import Plan
+
+THRESHOLDS = (0.5, 0.3, 0.7)
+"""The first wins a tie."""
+MOST_SLICES = {"cpu": 256, "gpu": 4096}
+"""About this many slices are scored, spread evenly over the cases."""
+
+
+class BoxEvaluator(Evaluator):
+    """After `run`, `state.metrics` has `box_iou`, the mean over the classes, and `thresholds`, the best for each."""
+
+    def __init__(
+        self, network: nn.Module, cases: Sequence[CachedCase], plan: Plan, profile: str, device: torch.device
+    ) -> None:
+        starts = np.cumsum([0, *(len(case.boxes.known) for case in cases)])
+        stride = -(-starts[-1] // MOST_SLICES[profile])
+        items = [
+            (case, np.arange(-start % stride, len(case.boxes.known), stride))
+            for case, start in zip(cases, starts[:-1], strict=True)
+        ]
+        super().__init__(device, [item for item in items if len(item[1])], decollate=False)
+        self.network = network
+        self.plan = plan
+        self.overlaps: list[np.ndarray] = []
+
+    def _iteration(self, engine: Evaluator, batchdata: Any) -> dict:
+        case, indices = batchdata
+        logits = predict_slices(self.network, case.slices(), self.plan, case.context_step, self.state.device, indices)
+        rows = case.boxes.rows[np.isin(case.boxes.rows[:, 0], indices)]
+        rows[:, 0] = np.searchsorted(indices, rows[:, 0])
+        boxes = SliceBoxes(rows, case.boxes.known[indices])
+        probabilities = logits.float().sigmoid().numpy().swapaxes(0, 1)
+        self.overlaps.append(np.array([box_overlap(probabilities > cut, boxes) for cut in THRESHOLDS]))
+        return {}
+
+    def run(self, global_epoch: int = 1) -> None:
+        self.overlaps = []
+        with self.mode(self.network):
+            super().run(global_epoch)
+        both, either = np.array(self.overlaps).transpose(2, 0, 1, 3)
+        # A case without the class scores 0 where some is predicted, and is left out where none is.
+        scores = (both / either.clip(min=1)).sum(0) / (either > 0).sum(0).clip(min=1)
+        self.state.metrics["box_iou"] = float(scores.max(0).mean())
+        self.state.metrics["thresholds"] = tuple(THRESHOLDS[best] for best in scores.argmax(0))

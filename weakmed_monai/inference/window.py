@@ -1,0 +1,54 @@
+"""Run a 2D network over every slice of a scan."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from monai.inferers import sliding_window_inference
+from torch import Tensor
+from torch.nn import functional
+
+from ..networks.devices import mixed_precision
+from ..plan import STRIDE, Plan
+from ..transforms.scaling import channel_sources, chunks
+
+Network = Callable[[Tensor], Tensor]
+
+WINDOW_CROPS = 2
+"""A window is at most this many training crops wide. A slice that fits in one is segmented in a single pass."""
+BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
+
+
+@torch.no_grad()
+def predict_slices(
+    network: Network,
+    slices: Tensor | np.ndarray,
+    plan: Plan,
+    context_step: int,
+    device: torch.device,
+    indices: np.ndarray | None = None,
+) -> Tensor:
+    """Turn `(S, channels, h, w)` slices, or only those at `indices`, into `(S, C, h, w)` half-precision logits."""
+    indices = np.arange(len(slices)) if indices is None else indices
+    size = np.array(slices.shape[2:])
+    padded = np.maximum(-(-size // STRIDE) * STRIDE, plan.image_size)
+    (top, left), (bottom, right) = (padded - size) // 2, (padded - size + 1) // 2
+    window = np.minimum(padded, WINDOW_CROPS * plan.image_size).tolist()
+    budget = BATCH_PIXELS[device.type]
+
+    def predict(images: Tensor) -> Tensor:
+        with mixed_precision(device):
+            return network(images.contiguous(memory_format=torch.channels_last)).float()
+
+    logits = torch.empty(len(indices), len(plan.task.classes), *size, dtype=torch.float16)
+    for chunk in chunks(len(indices), padded.prod(), budget):
+        images = torch.as_tensor(slices[channel_sources(indices[chunk], slices.shape, context_step)])
+        images = functional.pad(images.to(device).float(), (left, right, top, bottom))
+        if window == padded.tolist():
+            result: Any = predict(images)
+        else:
+            windows = max(1, budget // (window[0] * window[1]))
+            result = sliding_window_inference(images, window, windows, predict, overlap=0.25, mode="gaussian")
+        logits[chunk] = result[..., top : top + size[0], left : left + size[1]]
+    return logits

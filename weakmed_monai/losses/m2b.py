@@ -1,0 +1,116 @@
+"""Mask-to-Box and filled boxes, batched, with fixed shapes and no tensor of boxes times pixels.
+
+`boxes` is `(B, N, 5)`: top, left, bottom, right in pixel edges, then the class channel, which is -1 for padding.
+Corners are rounded to whole pixels and clipped to the image.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+CERTAIN = 30.0
+"""A logit whose sigmoid is 1 in single precision."""
+
+_UNCOVERED = torch.iinfo(torch.int64).max
+
+
+class PixelBoxes(NamedTuple):
+    """Boxes in whole pixels, each field `(B, N)`. A box that is not `valid` still holds indices that are in range."""
+
+    top: Tensor
+    left: Tensor
+    bottom: Tensor
+    right: Tensor
+    channel: Tensor
+    valid: Tensor
+
+    @classmethod
+    def of(cls, boxes: Tensor, shape: torch.Size) -> "PixelBoxes":
+        batch, classes, height, width = shape
+        if boxes.ndim != 3 or boxes.shape[0] != batch or boxes.shape[2] != 5:
+            raise ValueError(f"Boxes have shape {tuple(boxes.shape)}, but ({batch}, N, 5) is expected.")
+        top, left, bottom, right, channel = boxes.float().unbind(-1)
+        # Looking at values on a GPU would stall it.
+        if boxes.device.type == "cpu" and (channel >= classes).any():
+            raise ValueError(f"A box has class {int(channel.max())}, but the logits have {classes} channels.")
+        valid = (channel >= 0) & (bottom > top.clamp(min=0)) & (right > left.clamp(min=0))
+        valid = valid & (top < height) & (left < width)
+
+        def edges(low: Tensor, high: Tensor, size: int) -> tuple[Tensor, Tensor]:
+            start = (low + 0.5).floor().clamp(0, size - 1).long()
+            return start, torch.maximum((high + 0.5).floor().clamp(max=size).long(), start + 1)
+
+        (top, bottom), (left, right) = edges(top, bottom, height), edges(left, right, width)
+        return cls(top, left, bottom, right, channel.long().clamp(min=0), valid)
+
+    def transposed(self) -> "PixelBoxes":
+        return PixelBoxes(self.left, self.top, self.right, self.bottom, self.channel, self.valid)
+
+
+def fill_boxes(boxes: Tensor, shape: torch.Size) -> Tensor:
+    """The union of each class's boxes, as a boolean tensor of `shape`, which is `(B, C, H, W)`."""
+    box = PixelBoxes.of(boxes, shape)
+    batch, classes, height, width = shape
+    corners = torch.zeros(batch, classes * (height + 1) * (width + 1), dtype=torch.int32, device=boxes.device)
+    for row, row_sign in ((box.top, 1), (box.bottom, -1)):
+        for column, sign in ((box.left, row_sign), (box.right, -row_sign)):
+            corners.scatter_add_(1, (box.channel * (height + 1) + row) * (width + 1) + column, box.valid.int() * sign)
+    depth = corners.view(batch, classes, height + 1, width + 1)[..., :-1, :-1]
+    return depth.cumsum(2, dtype=torch.int32).cumsum(3, dtype=torch.int32) > 0
+
+
+def mask_to_box(logits: Tensor, boxes: Tensor, known: Tensor | None = None) -> Tensor:
+    """Apply M2B to `(B, C, H, W)` logits, and return logits.
+
+    Inside a box, a pixel becomes the smaller of its row's and its column's maximum within that box. Where boxes of a
+    class overlap it takes the smallest such value, so each box must be reached on all four sides. Pixels outside all
+    boxes are kept. A row or column that crosses a pixel which is not `known` counts as reached, since the object may
+    lie there.
+    """
+    if known is not None:
+        logits = logits.masked_fill(~known, CERTAIN)
+    box = PixelBoxes.of(boxes, logits.shape)
+    keys = _sort_keys(logits)
+    peaks = torch.minimum(_column_peaks(keys, box), _column_peaks(keys.mT, box.transposed()).mT)
+    source = torch.where(peaks == _UNCOVERED, keys, peaks) & 0xFFFFFFFF
+    return logits.flatten(2).gather(2, source.flatten(2)).view_as(logits)
+
+
+def _sort_keys(logits: Tensor) -> Tensor:
+    """Integers that sort as the logits do, and whose low 32 bits say which pixel they came from."""
+    bits = logits.detach().float().contiguous().view(torch.int32)
+    pixels = torch.arange(bits.shape[2] * bits.shape[3], device=bits.device).view(bits.shape[2:])
+    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)).long() << 32) | pixels
+
+
+def _column_peaks(keys: Tensor, box: PixelBoxes) -> Tensor:
+    """For each pixel, the smallest over the boxes that cover it of its column's maximum within that box.
+
+    This is a sparse table: level `l` holds the maximum of each run of `2**l` rows, and two runs of one level span a
+    box's column. The table is then used in reverse, to spread each maximum back over its two runs.
+    """
+    batch, classes, height, width = keys.shape
+    table = keys.new_empty(height.bit_length(), *keys.shape)
+    runs = [(level, 2 ** (level - 1), height - 2**level + 1) for level in range(1, len(table))]
+    table[0] = keys
+    for level, half, count in runs:
+        below = table[level - 1]
+        torch.maximum(below[:, :, :count], below[:, :, half : half + count], out=table[level, :, :, :count])
+
+    depth = torch.frexp((box.bottom - box.top).float()).exponent.long() - 1
+    plane = (depth * batch + torch.arange(batch, device=keys.device)[:, None]) * classes + box.channel
+    first, second = ((plane * height + row).flatten() for row in (box.top, box.bottom - 2**depth))
+    lines = table.view(-1, width)
+    columns = torch.arange(width, device=keys.device)
+    inside = (columns >= box.left[..., None]) & (columns < box.right[..., None]) & box.valid[..., None]
+    peaks = torch.maximum(lines.index_select(0, first), lines.index_select(0, second))
+    peaks.masked_fill_(~inside.flatten(0, 1), _UNCOVERED)
+
+    table.fill_(_UNCOVERED)
+    for run in (first, second):
+        lines.scatter_reduce_(0, run[:, None].expand_as(peaks), peaks, "amin")
+    for level, half, count in reversed(runs):
+        for start in (0, half):
+            table[level - 1, :, :, start : start + count].clamp_(max=table[level, :, :, :count])
+    return table[0]

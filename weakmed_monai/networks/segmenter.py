@@ -1,0 +1,72 @@
+"""A timm encoder with a segmentation head."""
+
+from pathlib import Path
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from ..errors import WeakMedError
+from .heads import ProductHead, PyramidHead, resized
+
+_HEADS = {"pyramid": (PyramidHead, 4), "product": (ProductHead, 3)}
+"""Each head, and how many of the encoder's last stages it reads."""
+
+
+class Segmenter(nn.Module):
+    """Takes `(B, 3, H, W)` images from 0 to 1, and gives `(B, out_channels, H, W)` logits.
+
+    Building one never downloads: the encoder is random until `load_encoder` is called. `image_size` matters only to
+    encoders that are built for one size, such as ViT and Swin, whose input is resized to it.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, encoder: str, out_channels: int, *, head: str = "pyramid", image_size: int = 224) -> None:
+        super().__init__()
+        if not timm.is_model(encoder):
+            raise WeakMedError(f"`encoder` is {encoder!r}, which timm does not have. See `timm.list_models()`.")
+        self.encoder_name = encoder
+        try:
+            config = timm.get_pretrained_cfg(encoder)
+            self.fixed_size = image_size if config is not None and config.fixed_input_size else None
+            self.encoder = self._create_encoder()
+        except (RuntimeError, AttributeError, TypeError) as error:
+            raise WeakMedError(
+                f"`encoder` is {encoder!r}, from which timm gives no feature maps ({error}). Try `resnet34`."
+            ) from error
+        make_head, self.stages = _HEADS[head]
+        self.head = make_head(self.encoder.feature_info.channels()[-self.stages :], out_channels)
+        self.channels_last_features = getattr(self.encoder, "output_fmt", None) == "NHWC"
+        for name in ("mean", "std"):
+            self.register_buffer(name, torch.tensor(self.encoder.pretrained_cfg[name]).view(1, -1, 1, 1))
+
+    def _create_encoder(self, **options: object) -> nn.Module:
+        if self.fixed_size:
+            options["img_size"] = self.fixed_size
+        return timm.create_model(self.encoder_name, features_only=True, **options)
+
+    def load_encoder(self, file: Path | None = None) -> None:
+        """Load the encoder's pretrained weights from a local file or, without one, from the Hugging Face hub."""
+        try:
+            overlay = {"file": str(file)} if file else None
+            pretrained = self._create_encoder(pretrained=True, pretrained_cfg_overlay=overlay)
+        except Exception as error:
+            source = file or "the Hugging Face hub"
+            cause = " ".join(str(error).split())[:200]
+            raise WeakMedError(
+                f"The weights of {self.encoder_name} could not be loaded from {source} ({cause}). Pass timm's "
+                "checkpoint for this encoder as `--encoder-weights FILE`, or start from random weights with "
+                "`--pretrained false`."
+            ) from error
+        self.encoder.load_state_dict(pretrained.state_dict())
+
+    def forward(self, images: Tensor) -> Tensor:
+        standard = (images - self.mean) / self.std
+        if self.fixed_size:
+            standard = nn.functional.interpolate(standard, (self.fixed_size, self.fixed_size), mode="bilinear")
+        features = self.encoder(standard)[-self.stages :]
+        if self.channels_last_features:
+            features = [feature.permute(0, 3, 1, 2) for feature in features]
+        return resized(self.head(features).float().contiguous(), images)

@@ -1,0 +1,80 @@
+"""The run folder: what training leaves behind, and what prediction and export read."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.bundle import ConfigParser
+from torch import nn
+
+from .errors import WeakMedError, reading
+from .io.atomic import atomic_path
+from .plan import Plan
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """A folder with `model.pt`, `resume.pt` and the JSON records `run`, `plan`, `settings`, `split` and `history`."""
+
+    folder: Path
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "Run":
+        run = cls(Path(folder))
+        if not run.exists:
+            raise WeakMedError(f"{folder} is not a run: it has no run.json. Give the output folder of `weakmed train`.")
+        if (version := run.read("run").get("format_version")) != FORMAT_VERSION:
+            raise WeakMedError(
+                f"{folder} has format version {version}, but this release reads version {FORMAT_VERSION}. "
+                "Upgrade weakmed-monai."
+            )
+        return run
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / "run.json").is_file()
+
+    @property
+    def plan(self) -> Plan:
+        return Plan.checked(self.read("plan"), str(self.folder / "plan.json"))
+
+    def read(self, record: str) -> dict[str, Any]:
+        path = self.folder / f"{record}.json"
+        with reading(path, "a run's record", "Copy the run's folder again, whole."):
+            return dict(json.loads(path.read_bytes()))
+
+    def write(self, record: str, content: dict[str, Any]) -> None:
+        with atomic_path(self.folder / f"{record}.json") as temporary:
+            temporary.write_text(json.dumps(content, indent=2) + "\n")
+
+    def save(self, checkpoint: str, state: dict[str, Any]) -> None:
+        with atomic_path(self.folder / f"{checkpoint}.pt") as temporary, temporary.open("wb") as file:
+            try:
+                torch.save(state, file)
+            except RuntimeError as error:
+                # torch's zip writer reports a full disk as a failure of its own.
+                raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+    def load_network(self) -> nn.Module:
+        """The trained network, on the CPU and in evaluation mode."""
+        if not (self.folder / "model.pt").is_file():
+            raise WeakMedError(f"{self.folder} has no model.pt yet. Finish its training with `--resume`.")
+        return load_network(self.read("run")["network_def"], self.folder / "model.pt")
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    """Tensors and plain values only: a checkpoint cannot run code."""
+    with reading(path, "a checkpoint"):
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
+
+
+def load_network(network_def: dict[str, Any], weights: Path) -> nn.Module:
+    """Build a network from its resolved config, and load a bare state dict that fits it exactly."""
+    with reading(weights, "this network's weights", "Use the files of one run, and install the network's package."):
+        network = ConfigParser({"network_def": network_def}).get_parsed_content("network_def")
+        network.load_state_dict(load_checkpoint(weights))
+    return network.eval()

@@ -1,0 +1,98 @@
+"""MONAI dictionary transforms that make slices with boxes, for any `Compose`.
+
+Between them an array is `(channels, S, H, W)` in the slice frame of `geometry`, and a picture is one slice.
+"""
+
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import MapTransform, RandomizableTransform, Transform
+from torch import Tensor
+
+from ..boxes import SliceBoxes, boxes_from_masks, pad_boxes
+from ..cases import Case, read_truth
+from ..errors import WeakMedError
+from ..io import open_scan, read_voxels
+from ..tasks import Task, load_task
+from .scaling import resize
+
+
+class LoadSlicesd(Transform):
+    """Load an image (a volume, a DICOM folder or a picture) as axial slices, and its label map as class masks.
+
+    The image keeps its real values, such as HU, and its `Grid` is put under `grid`. The masks are `(C, S, H, W)`
+    booleans for the classes of `task`, which is a `Task`, a preset's name or a YAML file. A label on another grid, or
+    with a value that the task does not have, is refused.
+    """
+
+    def __init__(self, task: Task | str, *, image_key: str = "image", label_key: str = "label") -> None:
+        self.task = task if isinstance(task, Task) else load_task(task)
+        if not self.task.classes:
+            raise WeakMedError(f"The task `{self.task.name}` names no classes. Give one that does.")
+        self.image_key = image_key
+        self.label_key = label_key
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        scan = open_scan(Path(data[self.image_key]))
+        image = np.array(scan.grid.to_slices(read_voxels(scan)), np.float32, order="C")
+        loaded = {**data, self.image_key: torch.from_numpy(image), "grid": scan.grid}
+        if self.label_key in data:
+            case = Case(scan.name, scan.name, scan, masks=(Path(data[self.label_key]),))
+            loaded[self.label_key] = torch.from_numpy(read_truth(case, self.task))
+        return loaded
+
+
+class RandSlicesd(RandomizableTransform):
+    """Draw slices with their boxes: each sample has `image` `(channels, H, W)` and `label` `(max_boxes, 5)`.
+
+    Args:
+        samples: how many slices to draw from a case. The result is a list, as from MONAI's random crops.
+        size: the rows and columns to resize the slices and their boxes to.
+        target_share: the share drawn among slices that have a box. The rest is drawn among all slices, so that the
+            network also learns where nothing is.
+        max_boxes: the boxes are padded to this many rows, so that samples can be collated.
+    """
+
+    def __init__(
+        self,
+        samples: int = 1,
+        *,
+        size: tuple[int, int] | None = None,
+        target_share: float = 0.7,
+        max_boxes: int = 64,
+        image_key: str = "image",
+        label_key: str = "label",
+    ) -> None:
+        super().__init__()
+        self.samples = samples
+        self.size = size
+        self.target_share = target_share
+        self.max_boxes = max_boxes
+        self.image_key = image_key
+        self.label_key = label_key
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> list[dict[Hashable, Any]]:
+        boxes: SliceBoxes = data[self.label_key]
+        counts = boxes.counts().sum(1)
+        if counts.max() > self.max_boxes:
+            raise WeakMedError(f"A slice has {counts.max()} boxes, but `max_boxes` is {self.max_boxes}. Raise it.")
+        samples = []
+        for _ in range(self.samples):
+            on_target = counts.any() and self.R.random_sample() < self.target_share
+            index = int(self.R.choice(np.flatnonzero(counts if on_target else boxes.known.all(1))))
+            image = torch.as_tensor(data[self.image_key][:, index]).as_subclass(Tensor).float()
+            size = tuple(self.size or image.shape[1:])
+            factors = np.divide(size, image.shape[1:])
+            padded = pad_boxes(boxes.on_slice(index) * [*factors, *factors, 1], self.max_boxes)
+            samples.append({**data, self.image_key: resize(image[None], size)[0], self.label_key: torch.tensor(padded)})
+        return samples
+
+
+class MasksToBoxesd(MapTransform):
+    """Replace `(C, S, H, W)` masks by their `SliceBoxes`: one box for each connected piece of each class."""
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        return {**data, **{key: boxes_from_masks(np.asarray(data[key]) > 0) for key in self.key_iterator(dict(data))}}
