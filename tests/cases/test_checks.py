@@ -80,6 +80,12 @@ def test_the_wrong_modality_is_refused(tmp_path, layout, task, said):
     assert any(said in problem for problem in check(tmp_path, task).problems)
 
 
+def test_masks_of_one_class_are_not_taken_for_the_inner_of_two(tmp_path):
+    layouts.write_pictures(tmp_path, 2)
+    (problem,) = check(tmp_path, "wbc").problems
+    assert "`nucleus` (value 255), but none shows the `cell`" in problem
+
+
 def mutations(original, count=150):
     choice = random.Random(0)
     words = [b"null", b"[]", b"{}", b'"', b"-1", b"1e999", b"9" * 30, b"\0", b"\xff", b"\n", b",", b": ", b"[1, 2]"]

@@ -4,9 +4,11 @@ import shutil
 import numpy as np
 import pytest
 
-from tests import layouts
+from tests import layouts, scan_files
 from tests.layouts import LAYOUTS, PICTURE, VOLUME, blobs, hounsfield, save_picture, save_volume, write_pictures
 from weakmed_monai.cases import check_cases, find_cases, find_inputs, read_boxes, read_truth
+from weakmed_monai.cases.slices import write_slices
+from weakmed_monai.io import open_scan, write_rtstruct, write_seg
 from weakmed_monai.tasks import load_task, preset_names
 
 
@@ -191,3 +193,56 @@ def test_custom_does_not_take_instances_for_classes(tmp_path, one_file):
 def test_custom_does_not_take_a_white_background_for_a_class(tmp_path):
     layouts.write_refuge(tmp_path)
     assert "background" in only_problem(tmp_path, "custom")
+
+
+def write_voc(path, image, boxes, names):
+    corners = "<xmin>{1}</xmin><ymin>{0}</ymin><xmax>{3}</xmax><ymax>{2}</ymax>"
+    objects = [
+        f"<object><name>{names[box[4]]}</name><bndbox>{corners.format(*np.add(box, [1, 1, 0, 0, 0]))}</bndbox></object>"
+        for box in boxes.astype(int)
+    ]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"<annotation><filename>{image}</filename>{''.join(objects)}</annotation>")
+
+
+@pytest.mark.parametrize("task", ["wbc", "custom"])
+@pytest.mark.parametrize("images", ["2021/ward 3", "annotations"])
+def test_drawn_boxes_take_the_place_of_masks(tmp_path, task, images):
+    write_pictures(tmp_path, 2, image=images + "/{}.png", levels=(0, 1, 2))
+    for mask in (tmp_path / "masks").iterdir():
+        (tmp_path / images / mask.with_suffix(".xml").name).write_text("")
+    before = find_cases(tmp_path, load_task("wbc"))
+    expected = [read_boxes(case, before.task) for case in before.cases]
+    for case, boxes in zip(before.cases, expected, strict=True):
+        write_voc(case.scan.path.with_suffix(".xml"), case.scan.path.name, boxes.on_slice(0), ["cell", "nucleus"])
+    (tmp_path / "masks/p0.png").unlink()
+    problems = find_cases(tmp_path, load_task(task)).problems
+    assert ["which of them each value" in problem for problem in problems] == [True] * (task == "custom")
+    shutil.rmtree(tmp_path / "masks")
+    found = find_cases(tmp_path, load_task(task))
+    assert (found.problems, found.task.class_names, found.task.modality) == ([], ["cell", "nucleus"], "picture")
+    assert [case.drawn.rows.tolist() for case in found.cases] == [boxes.rows.tolist() for boxes in expected]
+
+
+def test_the_pictures_of_slices_are_no_cases_and_no_inputs(tmp_path):
+    truth = layouts.write_kits(tmp_path, 2)
+    write_slices(tmp_path, tmp_path / "annotations")
+    found = find_cases(tmp_path, load_task("kits"))
+    assert_truth(found, truth)
+    assert len(found.cases) == len(find_inputs([tmp_path]).scans) == 2
+
+
+@pytest.mark.parametrize("write", [write_seg, write_rtstruct])
+@pytest.mark.parametrize("task", ["lits", "custom"])
+def test_a_dicom_mask_finds_its_series(tmp_path, write, task):
+    voxels, labels = scan_files.phantom()
+    for name in "ab":
+        scan_files.write_dicom(voxels, scan_files.OBLIQUE, tmp_path, name)
+    write(labels, open_scan(tmp_path / "b"), scan_files.TASK, tmp_path / "a/structures.dcm")
+    found = find_cases(tmp_path, load_task(task))
+    assert (found.task.class_names, found.task.modality) == (["liver", "tumour"], "CT")
+    assert check_cases(found).problems == [] and [case.is_labelled for case in found.cases] == [False, True]
+    masks = found.cases[1].scan.grid.from_slices(read_truth(found.cases[1], found.task))
+    np.testing.assert_array_equal(masks, scan_files.TASK.channels(labels))
+    shutil.rmtree(tmp_path / "b")
+    assert "series that is not here" in only_problem(tmp_path, task)

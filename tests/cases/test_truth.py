@@ -108,6 +108,12 @@ def test_other_values_are_refused_and_never_rounded(tmp_path, task, levels):
         read_truth(*picture_case(tmp_path, task, greys(blobs(0, 2, PICTURE), *levels)))
 
 
+def test_a_stated_encoding_is_never_swapped_for_the_usual_one(tmp_path):
+    task = load_task("wbc").model_copy(update={"encodings": ({0: "background", 2: "cell", 5: "nucleus"},)})
+    with pytest.raises(WeakMedError, match="label values 0, 1, 2"):
+        read_truth(*picture_case(tmp_path, task, blobs(0, 2, PICTURE)))
+
+
 def test_a_mask_at_three_times_the_size_is_shrunk_and_any_other_size_refused(tmp_path):
     labels = blobs(0, 1, PICTURE)
     case, task = picture_case(tmp_path, "isic", labels.repeat(3, axis=1).repeat(3, axis=2))

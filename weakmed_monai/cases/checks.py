@@ -71,6 +71,8 @@ def check_cases(
             checked.results += results
             checked.problems += outcome.problems
     checked.notes += _assumptions(outcomes)
+    if any(case.masks and not case.structures for case in cases) and not checked.problems:
+        checked.problems += _bare_children(task, checked.sources)
     splits = split_cases(cases, validation_fraction=validation_fraction)
     patients = in_two_splits(splits, lambda case: case.patient)
     if len({case.scan.patient for case in cases}) > 1:  # An anonymiser may give every patient the same ID.
@@ -120,6 +122,17 @@ def wrong_modality(path: Path, found: str, task: Task) -> str:
         f"{path} is of {kinds[found]}, but the task `{task.name}` is for {kinds[str(task.modality)]}. "
         "Use `--task custom`, or move the case out of the folder."
     )
+
+
+def _bare_children(task: Task, sources: set[tuple[int, str]]) -> Iterator[str]:
+    """A class that only ever consists of the class inside it was read with the wrong encoding, or never labelled."""
+    source_of = dict(sorted(sources))
+    for channel, parent in enumerate(task.parents):
+        if parent is not None and channel in source_of and parent not in source_of:
+            yield (
+                f"The masks show `{task.class_names[channel]}` ({source_of[channel]}), but none shows the "
+                f"`{task.class_names[parent]}` round it. Use `--task custom`, or a task file that fits the masks."
+            )
 
 
 def _digest(case: Case, voxels: np.ndarray) -> bytes:

@@ -42,6 +42,8 @@ def read_descriptor(path: Path) -> Descriptor:
     if len(regions) < len(content["labels"]) or len({frozenset(v) for v in regions.values()}) < len(regions):
         raise WeakMedError(f"{path} gives two labels the same name or value. Give each its own.")
     regions = {name: values for name, values in regions.items() if values != {0} and plain_name(name) != BACKGROUND}
+    if "ignore" in regions:
+        raise WeakMedError(f"{path} has nnU-Net's `ignore` label, so its masks are partial. Give complete masks.")
     labels: Encoding = {}
     inside: dict[str, str] = {}
     for name in sorted(regions, key=lambda name: (-len(regions[name]), min(regions[name]))):

@@ -23,8 +23,12 @@ BINARY: list[Encoding] = [{0: BACKGROUND, 1: "on"}, {0: BACKGROUND, WHITE: "on"}
 
 def encodings_of(task: Task) -> list[Encoding]:
     """The ways in which the task's masks may be numbered, in the order in which they are tried."""
-    black_and_white = [{0: BACKGROUND, WHITE: task.class_names[0]}] if len(task.classes) == 1 else []
-    return [*task.encodings, dict(enumerate([BACKGROUND, *task.class_names])), *black_and_white]
+    usual = [dict(enumerate([BACKGROUND, *task.class_names]))]
+    if len(task.classes) == 1:
+        usual.append({0: BACKGROUND, WHITE: task.class_names[0]})
+    stated = {(value, name) for encoding in task.encodings for value, name in encoding.items() if value}
+    # No value may mean one class in one mask and another in the next.
+    return [*task.encodings, *(item for item in usual if all(item.get(value, name) == name for value, name in stated))]
 
 
 def present_values(values: np.ndarray) -> list[int]:

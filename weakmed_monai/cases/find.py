@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import WeakMedError
+from ..geometry import Grid
 from ..io import FoundScans, Scan, find_scans, refers_to
 from ..io.names import file_name, with_unique_names
 from ..tasks import Task
@@ -14,6 +15,8 @@ from . import custom
 from .case import Case, CaseSet
 from .checks import wrong_modality
 from .descriptor import Descriptor, read_descriptor
+from .drawn import find_drawn
+from .drawn_images import is_slice_picture
 from .layout import Place, case_folder, is_array_file, is_extra, locate, ships_without_mask, stem, video_of
 from .names import some
 from .pairing import pair_masks
@@ -47,7 +50,9 @@ class _Files:
         if is_extra("/".join((*folders, path.name))):
             return True
         place = locate(folders, stem(path))
-        if place.is_mask:  # LabelMe and others save their boxes beside the picture, in a folder of any name.
+        if is_slice_picture(Scan(path.name, (path,), Grid(()), format="picture")):
+            is_mask = False
+        elif place.is_mask:  # LabelMe and others save their boxes beside the picture, in a folder of any name.
             is_mask = locate((), stem(path)).is_mask or not _has_sibling(path, (".json", ".xml"), (".jpg", ".png"))
         else:
             is_mask = _has_sibling(path, (".bmp",), (".png",))  # The WBC sets.
@@ -85,10 +90,15 @@ def _search(paths: list[Path]) -> tuple[FoundScans, dict[Scan, Place], _Files]:
 
 
 def find_inputs(paths: Iterable[Path]) -> FoundScans:
-    """The scans to predict on, named as `find_cases` names them. The masks in a data set's folder are left out."""
+    """The scans to predict on, named as `find_cases` names them.
+
+    The masks in a data set's folder are left out, and so are the pictures that `weakmed slices` made of its volumes.
+    """
     found, _, files = _search([Path(path) for path in paths])
     if files.masks:
         found.skipped.append(f"Taken for masks, by their names: {some(list(files.masks), 2)}.")
+    if any(scan.grid.is_volume for scan in found.scans):
+        found.scans = [scan for scan in found.scans if not is_slice_picture(scan)]
     return found
 
 
@@ -188,6 +198,7 @@ def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, compl
     with _noting(case_set):
         if not case_set.task.classes:
             case_set.task = custom.with_structure_classes(case_set.task, case_set.cases)
+        _add_drawn(case_set, folder, complete)
         if not case_set.task.classes:
             case_set.task = custom.with_value_classes(case_set.task, case_set.cases)
     wanted, said = case_set.task.modality, descriptor and descriptor.modality
@@ -204,6 +215,24 @@ def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, compl
     if scans and case_set.task.modality is None:
         with _noting(case_set):
             case_set.task = custom.with_modality(case_set.task, scans, descriptor and descriptor.modality)
+
+
+def _add_drawn(case_set: CaseSet, folder: Path, complete: bool) -> None:
+    drawn = find_drawn(folder, [case.scan for case in case_set.cases], case_set.task, complete=complete)
+    case_set.notes += drawn.notes
+    case_set.problems += drawn.problems
+    label_map = next((case.masks[0] for case in case_set.cases if case.masks and not case.structures), None)
+    if label_map and not case_set.task.classes and len(drawn.task.classes) > 1:
+        case_set.problems.append(
+            f"The boxes have the classes {some(drawn.task.class_names)}, but nothing says which of them each value of "
+            f"{label_map} is. Give a task file that lists the classes in the order of their values."
+        )
+    case_set.task = drawn.task
+    case_set.cases = [
+        replace(case, drawn=drawn.boxes.get(case.scan), split=drawn.splits.get(case.scan, case.split))
+        for case in case_set.cases
+        if case.scan not in drawn.not_cases
+    ]
 
 
 def _drop_seen_videos(case_set: CaseSet) -> None:
