@@ -1,38 +1,91 @@
 """From a scan to its label map."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..errors import WeakMedError
 from ..geometry import Grid
 from ..io import Scan, read_voxels
 from ..networks.devices import default_device, place
 from ..plan import Plan
 from ..runs import Run
-from ..transforms.scaling import restore_labels, scale_slices
-from .window import predict_slices
+from ..transforms.scaling import chunks, resize, restore_labels, scale_slices
+from .options import Options
+from .pieces import keep_largest
+from .window import Network, predict_slices
 
 
 class Predictor:
-    """A trained network with its plan."""
+    """A trained network with its plan. `load` builds one from a folder."""
 
-    def __init__(self, network: nn.Module, plan: Plan, device: torch.device | None = None) -> None:
+    def __init__(
+        self, network: nn.Module, plan: Plan, device: torch.device | None = None, options: Options | None = None
+    ) -> None:
         self.device = device or default_device()
         self.network = place(network, self.device).eval()
         self.plan = plan
+        self.options = options or Options()
+        if self.options.flip and plan.task.has_sides:
+            raise WeakMedError(
+                f"`flip` would mistake left for right in the classes {', '.join(plan.task.class_names)}. Leave it out."
+            )
+        self.others = [self._load_member(folder) for folder in self.options.ensemble]
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Predictor":
+    def load(cls, folder: str | Path, options: Options | None = None) -> "Predictor":
+        """Load a run or an export."""
         run = Run.open(folder)
-        return cls(run.load_network(), run.plan)
+        return cls(run.load_network(), run.plan, options=options)
+
+    def _load_member(self, folder: Path) -> "Predictor":
+        member = Predictor.load(folder, Options(flip=self.options.flip))
+        found, wanted = (_kind(plan) for plan in (member.plan, self.plan))
+        if found != wanted:
+            raise WeakMedError(f"{folder} segments {found}, but the first model {wanted}. Give models of one task.")
+        return member
 
     def logits(self, voxels: np.ndarray, grid: Grid) -> Tensor:
-        """`(S, C, h, w)` logits at the plan's scale, for `(channels, *grid.shape)` voxels."""
+        """`(S, C, h, w)` logits at the plan's scale, for `(channels, *grid.shape)` voxels.
+
+        An ensemble takes their mean, after shifting each member's so that its thresholds fall on this plan's.
+        """
+        network = partial(_mirror_averaged, self.network) if self.options.flip else self.network
         slices = scale_slices(voxels, grid, self.plan, self.device)
-        return predict_slices(self.network, slices, self.plan, self.plan.context_step(grid), self.device)
+        logits = predict_slices(network, slices, self.plan, self.plan.context_step(grid), self.device)
+        for count, member in enumerate(self.others, 2):
+            theirs = member.logits(voxels, grid)
+            shift = _threshold_logits(self.plan) - _threshold_logits(member.plan)
+            for chunk in chunks(len(logits), logits[0].numel()):
+                shifted = resize(theirs[chunk].float(), tuple(logits.shape[2:])) + shift
+                logits[chunk] = logits[chunk].float().lerp(shifted, 1 / count)
+        return logits
+
+    def labels(self, logits: Tensor, grid: Grid) -> np.ndarray:
+        """The uint8 label map of `grid.shape` that `logits` stand for."""
+        label_map = restore_labels(logits, grid, self.plan)
+        if self.options.keep_largest:
+            keep_largest(grid.to_slices(label_map), self.plan.task, self.options.keep_largest)
+        return label_map
 
     def segment(self, scan: Scan) -> np.ndarray:
         """A uint8 label map on the scan's own grid."""
-        return restore_labels(self.logits(read_voxels(scan), scan.grid), scan.grid, self.plan)
+        return self.labels(self.logits(read_voxels(scan), scan.grid), scan.grid)
+
+
+def _mirror_averaged(network: Network, images: Tensor) -> Tensor:
+    return (network(images).float() + network(images.flip(-1)).float().flip(-1)) / 2
+
+
+def _threshold_logits(plan: Plan) -> Tensor:
+    thresholds: Sequence[float] = plan.thresholds or [0.5]
+    return torch.tensor(thresholds).logit().view(-1, 1, 1)
+
+
+def _kind(plan: Plan) -> str:
+    classes = (item.name + (f" inside {item.inside}" if item.inside else "") for item in plan.task.classes)
+    return f"{', '.join(classes)} ({plan.task.modality})"

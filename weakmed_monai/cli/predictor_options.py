@@ -1,0 +1,19 @@
+"""The flags that `predict` and `evaluate` share."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from ..inference.options import Options
+
+
+def add_predictor_options(parser: ArgumentParser) -> None:
+    about = {key: field.description for key, field in Options.model_fields.items()}
+    parser.add_argument("--flip", action="store_true", help=about["flip"])
+    parser.add_argument("--ensemble", metavar="RUN", type=Path, action="append", default=[], help=about["ensemble"])
+    parser.add_argument("--keep-largest", metavar="N", type=int, help=about["keep_largest"])
+
+
+def predictor_options(arguments: Namespace) -> dict[str, Any]:
+    """The flags' checked values, as keys of a bundle config or arguments of `Options`."""
+    return dict(Options.checked({key: getattr(arguments, key) for key in Options.model_fields}, "Settings"))
