@@ -12,8 +12,8 @@ import numpy as np
 KIDNEY, TUMOUR = 1, 2
 FIELD_MM = 300.0
 """The width of a typical slice."""
-LENGTH_MM = 170.0
-"""The length of a typical scan. The kidneys take up about three fifths of it."""
+LENGTH_MM = 190.0
+"""The length of a typical scan. The kidneys take up just over half of it."""
 NOISE_HU = 12.0
 
 
@@ -68,7 +68,7 @@ def _phantom(
     shape = (slices + int(rng.integers(3)), size * 3 // 4, size)
     pixel_mm = FIELD_MM / size * rng.uniform(0.97, 1.05)
     spacing = np.array([LENGTH_MM / slices * rng.uniform(0.95, 1.05), pixel_mm * 1.04, pixel_mm])
-    offsets = rng.uniform(-6, 6, 3)
+    offsets = rng.uniform(5, 9, 3) * rng.choice([-1, 1], 3)  # Off-centre, so that a mirrored mask misses.
     z, y, x = np.ix_(*((np.arange(n) - n / 2) * step + by for n, step, by in zip(shape, spacing, offsets, strict=True)))
     space = _Space(-z, y, x)
 
@@ -88,7 +88,7 @@ def _phantom(
 def _abdomen(rng: np.random.Generator, space: _Space, shape: tuple[int, ...]) -> np.ndarray:
     """Everything but the kidneys. The aorta and some loops of bowel are as bright as they are."""
     image = np.full(shape, -1000, np.float32)
-    depth, width = rng.uniform(98, 106), rng.uniform(132, 140)
+    depth, width = rng.uniform(98, 104), rng.uniform(130, 136)
     for inset, hu in ((0, 20), (2, -100), (9, 50), (16, -90)):
         image[space.ellipsoid(np.inf, depth - inset, width - inset)] = hu
     cavity = space.ellipsoid(np.inf, depth - 19, width - 19)
@@ -116,7 +116,7 @@ def _add_kidney(
     rng: np.random.Generator, space: _Space, image: np.ndarray, labels: np.ndarray, side: int, *, has_tumour: bool
 ) -> None:
     """A bean that lies at about 45 degrees in the slice and so fills its box poorly. `side` is 1 for the left."""
-    z, y, x = rng.uniform([-10, 16, 64], [10, 24, 70])
+    z, y, x = rng.uniform([-5, 17, 64], [5, 23, 70]) + side * np.array([6, 3, 0])
     length, narrow, wide = rng.uniform([46, 22, 37], [55, 26, 43])
     kidney = space.about(z, y, x * side, -side * rng.uniform(0.65, 0.95), -side * rng.uniform(0.03, 0.12))
     hilum = kidney.about(0, -narrow, 0).ellipsoid(0.6 * length, 0.55 * narrow, 0.36 * wide)
