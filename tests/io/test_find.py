@@ -137,7 +137,7 @@ def test_a_series_that_is_not_one_stack_is_refused(tmp_path, affine, cause):
         open_scan(tmp_path)
 
 
-def test_a_series_with_a_damaged_file_is_not_read_with_a_gap(tmp_path):
+def test_a_damaged_file_in_a_series_is_named(tmp_path):
     folder = write_dicom(VOXELS, AFFINE, tmp_path)
     data = (folder / "3.dcm").read_bytes()
     (folder / "3.dcm").write_bytes(data[: data.index(b"\x28\x00\x10\x00US")])

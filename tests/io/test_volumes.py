@@ -212,3 +212,10 @@ def test_nifti_needs_no_other_decoder(tmp_path):
     )
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     np.testing.assert_array_equal(nib.load(tmp_path / "mask.nii.gz").dataobj, LABELS > 0)
+
+
+def test_a_metaimage_header_that_would_crash_itk_is_refused(tmp_path):
+    path = write_itk(VOXELS, AFFINE, tmp_path, "a.mha")
+    path.write_bytes(path.read_bytes().replace(b"NDims = 3", b"NDims = 93"))
+    with pytest.raises(WeakMedError, match="its header should be"):
+        open_scan(path)

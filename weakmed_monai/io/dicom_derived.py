@@ -77,7 +77,8 @@ def item(**tags: Any) -> "Dataset":
     from pydicom import Dataset
 
     dataset = Dataset()
-    dataset.update(tags)
+    for key, value in tags.items():
+        setattr(dataset, key, value)
     return dataset
 
 

@@ -142,7 +142,7 @@ def _place(path: Path, plane: Plane, pixels: np.ndarray, scan: Scan) -> tuple[tu
             f"differs, or slices of the series are missing. {_REMEDY}"
         )
     axes = np.abs(steps).argmax(axis=1)
-    block = np.flip(np.moveaxis(pixels.T[..., None], (0, 1), axes), np.flatnonzero(steps.sum(axis=0) < 0))
+    block = np.flip(np.moveaxis(pixels.T[..., None], (0, 1), axes), tuple(np.flatnonzero(steps.sum(axis=0) < 0)))
     corner = origin.round().astype(int) + np.minimum(steps.T @ (lengths - 1), 0)
     low, high = np.maximum(corner, 0), np.minimum(corner + block.shape, scan.grid.shape)
     if (low >= high).any():

@@ -44,6 +44,7 @@ def write_seg(label_map: np.ndarray, scan: Scan, task: Task, path: Path) -> Path
             content_label="SEGMENTATION",
             **identity(_SERIES_NUMBER),
         )
+        seg.ContentCreatorName = None  # DCMTK expects it.
         seg.SourceImageSequence = [reference(source) for source in sources]
         seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence = [reference(source) for source in sources]
         groups = seg.PerFrameFunctionalGroupsSequence
@@ -71,7 +72,7 @@ def _stand_in(sources: list["Dataset"], scan: Scan, k: int) -> "Dataset":
     image = item(SOPClassUID=CTImageStorage, SOPInstanceUID=str(k), Modality="CT", **dict.fromkeys(_MAY_BE_EMPTY))
     shared = ("StudyInstanceUID", "SeriesInstanceUID", "Rows", "Columns")
     lossy = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
-    image.update({key: first.get(key) for key in (*shared, *lossy) if first.get(key)})
+    image.update(item(**{key: first.get(key) for key in (*shared, *lossy) if first.get(key)}))
     if scan.grid.affine is None:
         image.SOPClassUID = SecondaryCaptureImageStorage
         return image
@@ -90,7 +91,8 @@ def _stand_in(sources: list["Dataset"], scan: Scan, k: int) -> "Dataset":
         "SliceThickness": [base.thickness_mm or step_mm],
         "SpacingBetweenSlices": [step_mm],
     }
-    image.update({key: [format_number_as_ds(round(float(x), 10)) for x in values] for key, values in numbers.items()})
+    for key, values in numbers.items():
+        setattr(image, key, [format_number_as_ds(round(float(value), 10)) for value in values])
     image.FrameOfReferenceUID = first.FrameOfReferenceUID
     image.PositionReferenceIndicator = first.get("PositionReferenceIndicator")
     return image

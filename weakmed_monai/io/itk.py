@@ -61,6 +61,14 @@ def _header(path: Path) -> bytes:
     return start[: end.end()] if end else b""
 
 
+def _check_meta_header(header: bytes) -> None:
+    """ITK's parser overruns its buffers on a damaged header, which ends the whole process."""
+    lines = [line for line in header.splitlines() if line.strip()]
+    well_formed = all(re.fullmatch(rb"[ -<>-~]{1,200}=[^\x00-\x08]*", line) for line in lines)
+    if not (well_formed and re.search(rb"^\s*NDims *= *[1-7]\s*$", header, re.M)):
+        raise ValueError("its header should be lines of `key = value`, with NDims and ElementDataFile among them")
+
+
 def _check_compressed_data(path: Path) -> None:
     """ITK ignores the checksum, and gives wrong voxels for a damaged file."""
     header = _header(path)
@@ -80,7 +88,10 @@ def _check_compressed_data(path: Path) -> None:
 def _reader(path: Path) -> Any:
     import SimpleITK as sitk
 
+    meta = path.suffix.lower() in (".mha", ".mhd")
+    if meta:
+        _check_meta_header(_header(path))
     reader = sitk.ImageFileReader()
-    reader.SetImageIO("MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO")
+    reader.SetImageIO("MetaImageIO" if meta else "NrrdImageIO")
     reader.SetFileName(str(path))
     return reader

@@ -20,7 +20,7 @@ _HUE_TOLERANCE = 0.1
 def open_picture(path: Path) -> Scan:
     with reading(path, "a picture"), Image.open(path, formats=_FORMATS) as image:
         # Pillow's PNG method would decode every pixel to look for EXIF after them, where browsers ignore it.
-        code = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+        code = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
         orientation = int(code) if code in range(1, 9) else 1
         size = image.size
         shape = size if orientation > 4 and image.format != "TIFF" else size[::-1]
@@ -90,7 +90,7 @@ def _decode(scan: Scan, *, expand_palette: bool) -> np.ndarray:
         if orientation > 4:
             planes = planes.swapaxes(1, 2)
         flipped = [axis for axis, codes in ((1, (3, 4, 7, 8)), (2, (2, 3, 6, 7))) if orientation in codes]
-        return np.ascontiguousarray(np.flip(planes, flipped))
+        return np.ascontiguousarray(np.flip(planes, tuple(flipped)))
 
 
 def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
