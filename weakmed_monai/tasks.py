@@ -104,5 +104,7 @@ def load_task(task: str | Path) -> Task:
     elif not path.is_file():
         raise WeakMedError(f"There is no task `{task}`. Give a YAML file, or one of {', '.join(preset_names())}.")
     with reading(path, "a task", "Write it like the presets in `configs/`."):
-        content = {"name": path.stem, **yaml.safe_load(path.read_bytes())}
-    return Task.checked(content, str(path))
+        content = yaml.safe_load(path.read_bytes())
+        if not isinstance(content, dict):
+            raise ValueError("it has no keys, such as `classes`")
+    return Task.checked({"name": path.stem, **content}, str(path))

@@ -43,6 +43,7 @@ def test_the_table_as_spreadsheets_save_it(tmp_path, content):
         (TABLE.replace("test", "tset"), "line 5: the split is `tset`"),
         (TABLE.replace("004", "04x"), "lists 04x, which no case is called, and leaves out 004"),
         (TABLE + "004,c,train\n", "line 6: `004` is listed twice"),
+        ("id,patient,split\n", "no rows"),
         (TABLE.replace("split", "fold"), "headings id and split"),
         (TABLE.replace("patient", "subject"), "`subject`"),
         (TABLE.replace("c,test", "Smith, J,test"), "line 5: it has 4 cells"),

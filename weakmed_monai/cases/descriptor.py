@@ -38,7 +38,7 @@ def read_descriptor(path: Path) -> Descriptor:
         regions = dict(_region(key, value) for key, value in content["labels"].items())
         channels = content.get("modality") or content.get("channel_names") or {}
         kinds = [channels] if isinstance(channels, str) else list(channels.values())
-        modality = _modality(kinds[0]) if kinds else None
+        modality = _modality(str(kinds[0])) if kinds else None
     if len(regions) < len(content["labels"]) or len({frozenset(v) for v in regions.values()}) < len(regions):
         raise WeakMedError(f"{path} gives two labels the same name or value. Give each its own.")
     regions = {name: values for name, values in regions.items() if values != {0} and plain_name(name) != BACKGROUND}

@@ -201,7 +201,7 @@ def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, compl
         _add_drawn(case_set, folder, complete)
         if not case_set.task.classes:
             case_set.task = custom.with_value_classes(case_set.task, case_set.cases)
-    wanted, said = case_set.task.modality, descriptor and descriptor.modality
+    wanted, said = case_set.task.modality, descriptor.modality if descriptor else None
     if descriptor and wanted and said and wanted != said and any(case.scan.grid.is_volume for case in case_set.cases):
         case_set.problems.append(wrong_modality(descriptor.path, said, case_set.task))
     if descriptor and case_set.task.classes:
@@ -214,7 +214,7 @@ def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, compl
     scans = [case.scan for case in case_set.cases if case.is_labelled]
     if scans and case_set.task.modality is None:
         with _noting(case_set):
-            case_set.task = custom.with_modality(case_set.task, scans, descriptor and descriptor.modality)
+            case_set.task = custom.with_modality(case_set.task, scans, said)
 
 
 def _add_drawn(case_set: CaseSet, folder: Path, complete: bool) -> None:

@@ -53,7 +53,8 @@ def apply_splits_file(path: Path, case_set: CaseSet) -> None:
         positions[_loose(case.name)].append(position)
     exact = {case.name: [position] for position, case in enumerate(case_set.cases)}
     listed: dict[int, tuple[str, Split | None]] = {}
-    strangers, spellings = [], {}
+    spellings: dict[str, str] = {}
+    strangers = []
     for line, name, patient, word in _read_rows(path):
         found = exact.get(name) or positions.get(_loose(name), [])
         patient = spellings.setdefault(patient.casefold(), patient)
@@ -100,4 +101,6 @@ def _read_rows(path: Path) -> list[tuple[int, str, str, str]]:
             except WeakMedError as error:
                 raise WeakMedError(f"{path}, line {line}: {error}") from None
             rows.append((line, row["id"], row.get("patient", ""), row["split"]))
+        if not rows:
+            raise ValueError("it has no rows under its headings")
         return rows
