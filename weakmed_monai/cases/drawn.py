@@ -84,7 +84,7 @@ def find_drawn(folder: Path, scans: Sequence[Scan], task: Task, *, complete: boo
         declared = set(scans if complete else _declared_complete(paths, images, drawn))
         _gather(sheets, channels, declared, drawn)
         _assign_splits(sheets, paths, images, drawn)
-    drawn.problems = list(dict.fromkeys(drawn.problems))
+    drawn.problems = [text.encode(errors="backslashreplace").decode() for text in dict.fromkeys(drawn.problems)]
     return drawn
 
 
@@ -154,8 +154,11 @@ def _match_classes(sheets: list[_Sheet], drawn: Drawn) -> dict[Label, int | None
             channels[label] = channel_of(label, drawn.task, origin, is_only_label=len(boxed) == 1 and label in boxed)
         except WeakMedError as error:
             drawn.problems += [str(error)] if label in boxed else []
-    names = {None: "left out", **dict(enumerate(drawn.task.class_names))}
-    mapping = [f"`{label}` is {names[channel]} ({boxed[label]} boxes)" for label, channel in channels.items()]
+    names = drawn.task.class_names
+    mapping = [
+        f"`{label}` is {'left out' if channel is None else names[channel]} ({boxed[label]} boxes)"
+        for label, channel in channels.items()
+    ]
     if mapping:
         drawn.notes.append(f"Classes of the boxes: {some(sorted(mapping), 30).replace('``', 'no name')}.")
     return channels
@@ -285,6 +288,10 @@ def _assign_splits(sheets: list[_Sheet], paths: list[Path], images: Images, draw
     for scan, splits in said.items():
         if len(splits) == 1:
             drawn.splits[scan] = next(iter(splits))
-    if torn := [(scan, splits) for scan, splits in said.items() if len(splits) > 1]:
-        found = [f"{scan.name} ({' and '.join(f'{key} in {path}' for key, path in own.items())})" for scan, own in torn]
-        drawn.notes.append(f"These cases are in two splits, so neither is used: {some(found, 3)}.")
+    torn = {scan: splits for scan, splits in said.items() if len(splits) > 1}
+    sliced = {sheet.target.scan for sheet in sheets if sheet.target.slice is not None}
+    for scan in (scan for scan in torn if scan not in sliced):
+        found = " and ".join(f"{split} by {path}" for split, path in torn[scan].items())
+        drawn.problems.append(f"{scan.path} is put in two splits, {found}. Keep it in one.")
+    if names := [scan.name for scan in torn if scan in sliced]:
+        drawn.notes.append(f"The tool split the slices of {some(names)}. That is set aside, to split by patient.")

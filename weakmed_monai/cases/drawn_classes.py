@@ -1,5 +1,7 @@
 """From the names and numbers in box files to the channels of a task."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -24,14 +26,15 @@ class NameLists:
     def name(self, file: BoxFile, label: Label) -> Label:
         """The name of a class, or its number where no list names any."""
         if isinstance(label, str):
-            return label.strip()
+            text = label.encode(errors="surrogatepass").decode(errors="replace")  # JSON can hold half a character.
+            return unicodedata.normalize("NFKC", text).strip()
         names = file.class_names or next(filter(None, map(self._in_folder, file.path.parents)), {})
         if names and label not in names:
             raise WeakMedError(
                 f"it has class {label}, but its list names only {some([f'{key} ({names[key]})' for key in names])}. "
                 "Add the class to the list, which counts from 0."
             )
-        return names.get(label, label)
+        return self.name(file, names[label]) if names else label
 
     def _in_folder(self, folder: Path) -> dict[int, str]:
         if folder not in self._names:
@@ -44,13 +47,13 @@ class NameLists:
         return self._names[folder]
 
 
-def with_classes(task: Task, labels: Iterable[Label]) -> Task:
+def with_classes(task: Task, labels: Counter[Label]) -> Task:
     """Give a task that has no classes those of the boxes, sorted by name so that every format gives the same."""
-    labels = set(labels)
     if task.classes or not labels:
         return task
     names = [label for label in labels if isinstance(label, str) and label and not task.ignores(label)]
-    spellings = {plain_name(name): name for name in sorted(names, reverse=True) if plain_name(name) != BACKGROUND}
+    names.sort(key=lambda name: (labels[name], name))  # The commonest spelling comes last, and stays.
+    spellings = {plain_name(name): name for name in names if plain_name(name) != BACKGROUND}
     numbered = [f"class_{label}" for label in sorted(label for label in labels if isinstance(label, int))]
     names = [spellings[key] for key in sorted(spellings)] or numbered or ["object"]
     if len(names) > _MAX_CLASSES:

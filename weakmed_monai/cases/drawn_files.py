@@ -66,7 +66,7 @@ def pages_with_images(file: BoxFile, images: Images) -> Iterator[tuple[Page, Tar
     in_name = set() if file.one_image or file.one_object else _splits_in(file.path.stem)
     file_split = in_name.pop() if len(in_name) == 1 else images.split_of(file.path)
     frames: list[Target] = []
-    missing = {}
+    missing: dict[str, None] = {}
     if file.frames:
         with file.entry():
             frames = _frame_targets(file, images)

@@ -60,7 +60,7 @@ def relative_parts(folder: Path, path: Path) -> Parts:
 
 
 def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().strip()
+    return unicodedata.normalize("NFKC", name).casefold().strip()
 
 
 def _key(parts: Sequence[str]) -> Parts:

@@ -16,7 +16,7 @@ MARGIN_MM = 15.0
 OPEN_END_MM = 300.0
 """How far an organ may go on past boxes that show no sign of its end: the length of a large lung."""
 
-TAPERED_AREA = 0.5
+TAPERED_AREA = 0.4
 """The boxes show that an organ is ending when, on its last slice, they cover at most this share of its largest."""
 
 LESION_REACH = 2.0
@@ -103,7 +103,7 @@ def _absent_in_volume(rows: np.ndarray, drawn: np.ndarray, unboxed: np.ndarray, 
                 # A small lesion may lie between the slices that someone drew on.
                 absent[:, channel] &= drawn.any(axis=1)
         elif drawn[:, channel].any():
-            absent[:, channel] = _beyond_organ(heights, at, sides)
+            absent[:, channel] = _beyond_organ(heights, at, sides, drawn[:, channel])
         for height in heights[unboxed[:, channel]]:
             absent[:, channel] &= np.abs(heights - height) > OPEN_END_MM
         if parent is not None:
@@ -132,9 +132,10 @@ def _beyond_lesions(heights: np.ndarray, at: np.ndarray, sides_mm: np.ndarray, s
     return above & below
 
 
-def _beyond_organ(heights: np.ndarray, at: np.ndarray, sides_mm: np.ndarray) -> np.ndarray:
+def _beyond_organ(heights: np.ndarray, at: np.ndarray, sides_mm: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     """Everything between an organ's first and last box is unknown, and so is a margin at each end."""
-    areas = np.bincount(at, sides_mm.prod(axis=1), len(heights))
+    # A box that only stands in for a child's shows that the organ is there, and not how large it is.
+    areas = np.bincount(at, sides_mm.prod(axis=1), len(heights)) * drawn
     boxed, largest = np.flatnonzero(areas), areas.argmax()
 
     def margin_mm(end: int) -> float:
@@ -146,5 +147,5 @@ def _beyond_organ(heights: np.ndarray, at: np.ndarray, sides_mm: np.ndarray) -> 
         to_nothing = abs(heights[end] - heights[largest]) * share / (1 - share)
         return min(MARGIN_MM + to_nothing + np.diff(heights[boxed]).max(), OPEN_END_MM)
 
-    first, last = boxed[0], boxed[-1]
-    return (heights < heights[first] - margin_mm(first)) | (heights > heights[last] + margin_mm(last))
+    lowest, highest = heights[at.min()] - margin_mm(boxed[0]), heights[at.max()] + margin_mm(boxed[-1])
+    return (heights < lowest) | (heights > highest)

@@ -106,7 +106,8 @@ def place_world(scan: Scan, box: WorldBox) -> Mark:
             f"boxes lie inside {scan.path} both as LPS and as RAS. Say which they are, in a `space` column or key: "
             "DICOM, ITK and LUNA16 use LPS, and nibabel uses RAS."
         )
-    return Mark(index, box.label, _inside((low[2], low[1], high[2], high[1]), *grid.slice_shape[:0:-1], scan))
+    _, height, width = grid.slice_shape
+    return Mark(index, box.label, _inside((low[2], low[1], high[2], high[1]), width, height, scan))
 
 
 def _bounds(grid: Grid, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """CVAT's XML, for images and for video: pixel edges from the top left corner, rotated about a shape's centre."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from ...errors import WeakMedError
@@ -54,7 +55,8 @@ def _edges(shape: Element) -> Edges | None:
         left, top, right, bottom = values("xtl", "ytl", "xbr", "ybr")
         return turned((left, top, right, bottom), degrees)
     if shape.tag == "ellipse":
-        return around_ellipse(*values("cx", "cy", "rx", "ry"), degrees)
+        x, y, radius_x, radius_y = values("cx", "cy", "rx", "ry")
+        return around_ellipse(x, y, radius_x, radius_y, degrees)
     if shape.tag == "polygon":
         return around([point.split(",") for point in shape.attrib["points"].split(";")])
     if shape.tag == "mask":
@@ -79,18 +81,36 @@ def _read_tracks(file: BoxFile, root: Element) -> None:
     file.pages = [
         Page(names, size=size, frame=frame, subset=task.findtext("subset"), reviewed=False) for frame in range(count)
     ]
-    total = 0
+    spans: list[_Span] = []
     for track in root.findall("track"):
         with file.entry(f"track {track.get('id')}"):
-            for frame, edges in _follow(track, count):
-                file.pages[frame].boxes.append(Box(track.attrib["label"], edges))
-                total += 1
-        if total > MAX_BOXES:
-            return  # The caller refuses the file.
+            spans += _spans(track, count)
+    if sum(min(span.following, count) - span.frame for span in spans) > MAX_BOXES:
+        raise WeakMedError(f"its tracks give more than {MAX_BOXES:,} boxes, the limit for one file. Split the task.")
+    for span in spans:
+        for frame in range(span.frame, min(span.following, count)):
+            file.pages[frame].boxes.append(Box(span.label, span.edges_on(frame)))
 
 
-def _follow(track: Element, count: int) -> Iterator[tuple[int, Edges | None]]:
-    """A track's box on each frame. It moves evenly between the frames listed, and lasts until one is `outside`."""
+class _Span(NamedTuple):
+    """A track from one listed frame up to the next, between which it moves evenly."""
+
+    label: str
+    frame: int
+    following: int
+    first: Edges | None
+    last: Edges | None
+
+    def edges_on(self, frame: int) -> Edges | None:
+        if self.first is None or self.last is None:
+            return self.first
+        share = (frame - self.frame) / (self.following - self.frame)
+        left, top, right, bottom = (a + share * (b - a) for a, b in zip(self.first, self.last, strict=True))
+        return left, top, right, bottom
+
+
+def _spans(track: Element, count: int) -> Iterator[_Span]:
+    """A track lasts until a frame that is `outside`, or else to the end of the task."""
     shapes = {whole(shape.get("frame"), "`frame`"): shape for shape in track if shape.tag != "attribute"}
     frames = sorted(shapes)
     for frame, following in zip(frames, [*frames[1:], count], strict=False):
@@ -99,10 +119,4 @@ def _follow(track: Element, count: int) -> Iterator[tuple[int, Edges | None]]:
         if not 0 <= frame < count:
             raise WeakMedError(f"it is on frame {frame}, but the task has frames 0 to {count - 1}. {_REMEDY}")
         first, last = _edges(shapes[frame]), _edges(shapes.get(following, shapes[frame]))
-        for between in range(frame, min(following, count)):
-            if first is None or last is None or between == frame:
-                yield between, first
-            else:
-                share = (between - frame) / (following - frame)
-                left, top, right, bottom = (a + share * (b - a) for a, b in zip(first, last, strict=True))
-                yield between, (left, top, right, bottom)
+        yield _Span(track.attrib["label"], frame, following, first, last)

@@ -1,11 +1,11 @@
 """DeepLesion's `DL_info.csv`: a box on the key slice of each lesion, whose first pixel is (1, 1)."""
 
 from ...errors import WeakMedError
-from .records import Box, BoxFile, Page, number, stated_size
+from .records import Box, BoxFile, Label, Page, label_of, number, stated_size
 from .table import Table
 
 FORMAT = "DeepLesion"
-_SUBSETS = {"1": "train", "2": "val", "3": "test"}
+_SUBSETS: dict[Label, str] = {1: "train", 2: "val", 3: "test"}
 
 
 def is_header(header: list[str]) -> bool:
@@ -23,11 +23,11 @@ def read(file: BoxFile, table: Table) -> None:
             series, _, picture = row["filename"].rpartition("_")
             size = row.get("imagesize", "").split(",")
             page = Page((f"{series}/{picture}",), size=stated_size(*size) if len(size) == 2 else None)
-            page.subset = _SUBSETS.get(row.get("trainvaltest", ""))
+            page.subset = _SUBSETS.get(label_of(row.get("trainvaltest")))
             values = [number(value.strip(), "`Bounding_boxes`") for value in row["boundingboxes"].split(",")]
             if len(values) != 4:
                 raise WeakMedError(f"`Bounding_boxes` has {len(values)} numbers. Give two corners.")
-            is_noisy = row.get("possiblynoisy") == "1"
+            is_noisy = label_of(row.get("possiblynoisy")) == 1
             edges = None if is_noisy else (values[0] - 1, values[1] - 1, values[2], values[3])
             pages.setdefault(page.names[0], page).boxes.append(Box("lesion", edges))
     file.pages = list(pages.values())

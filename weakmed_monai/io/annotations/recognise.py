@@ -29,6 +29,8 @@ def read_box_file(path: Path) -> BoxFile | None:
         with reading(path, "a box file", "Export it again, or move it out of the folder if it holds no boxes."):
             with path.open("rb") as stream:
                 head = decode(stream.read(_HEAD_BYTES))
+            if not head and path.suffix.lower() != ".txt":
+                return BoxFile(path, "box", notes=[f"{path} is empty, and is passed over."])
             reader, content = _parse(path, head)
             if reader is not None:
                 return read_as(reader, path, content)

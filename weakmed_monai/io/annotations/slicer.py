@@ -13,7 +13,15 @@ FORMAT = "3D Slicer ROI"
 
 def recognises(content: Any) -> bool:
     markups = content.get("markups") if isinstance(content, dict) else None
-    return isinstance(markups, list) and any(isinstance(item, dict) and item.get("type") == "ROI" for item in markups)
+    return isinstance(markups, list) and any(map(_is_roi, markups))
+
+
+def _is_roi(markup: Any) -> bool:
+    """Points, lines, curves and planes are saved in the same way."""
+    if not isinstance(markup, dict):
+        return False
+    kind = str(markup.get("type")).casefold()
+    return kind == "roi" or ("size" in markup and kind != "plane")
 
 
 def read(file: BoxFile, content: Any) -> None:
@@ -24,7 +32,7 @@ def read(file: BoxFile, content: Any) -> None:
     file.pages, file.one_object = [page], True
     for place, markup in enumerate(content["markups"], 1):
         with file.entry(f"markup {place}"):
-            if markup["type"] == "ROI":
+            if _is_roi(markup):
                 page.world_boxes.append(_read_roi(markup, stem))
 
 

@@ -5,12 +5,15 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from ...errors import WeakMedError
 from .records import number
 
 HEADER_WITHIN_LINES = 30
+_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(?P<mark>[.,\s])[0-9]{3}(?P<decimals>(?!(?P=mark))[.,][0-9]+)?")
+_DECIMAL_POINT = re.compile(r";-?(?![1-9]\.[0-9]{3}[;\s])[0-9]+\.[0-9]+(?=[;\s])")
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,20 @@ class Table:
         return dict(zip(self.columns, cells + [""] * len(self.columns), strict=False))
 
     def number(self, cell: str, column: str) -> float:
-        """A number with a decimal point or a decimal comma."""
-        if self.delimiter != ";" and re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", cell):
-            raise WeakMedError(f"`{column}` is {cell}, whose comma may mark decimals or thousands. Write it with none.")
+        """A number with a decimal point or a decimal comma, and perhaps a mark between its thousands."""
         cell = cell.replace("\N{MINUS SIGN}", "-")
+        if grouped := _GROUPED.fullmatch(cell):
+            mark = grouped["mark"]
+            if grouped["decimals"] or mark.isspace():
+                cell = cell.replace(mark, "")
+            elif (mark == "." and self._may_group_by_point) or (mark == "," and self.delimiter != ";"):
+                raise WeakMedError(f"`{column}` is {cell}, whose `{mark}` may mark decimals or thousands. Reformat it.")
         return number(cell.replace(",", ".") if re.fullmatch(r"[-+]?[0-9]+,[0-9]+", cell) else cell, f"`{column}`")
+
+    @cached_property
+    def _may_group_by_point(self) -> bool:
+        """Semicolons come from the locales that write 1.234 for 1234, unless another number shows a decimal point."""
+        return self.delimiter == ";" and not _DECIMAL_POINT.search(self.text)
 
 
 def find_table(text: str, is_header: Callable[[list[str]], bool]) -> Table | None:
