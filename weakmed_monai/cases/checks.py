@@ -44,7 +44,7 @@ class Checked(Generic[Result]):
 class _Outcome:
     problems: list[str] = field(default_factory=list)
     log: MaskLog = field(default_factory=MaskLog)
-    digest: bytes | None = None
+    digest: str | None = None
     classes: set[int] = field(default_factory=set)
 
 
@@ -106,8 +106,7 @@ def _examine(
         outcome.problems.append(str(error))
     if outcome.problems:
         return outcome, []
-    if voxels.min() != voxels.max():  # Blank frames are alike without being a leak.
-        outcome.digest = _digest(case, voxels)
+    outcome.digest = fingerprint(case, voxels)
     outcome.classes = set(boxes.rows[:, 5].astype(int).tolist())
     if case.scan.grid.has_placeholder_spacing:
         outcome.log.assumed.add(PLACEHOLDER_SPACING)
@@ -135,11 +134,13 @@ def _bare_children(task: Task, sources: set[tuple[int, str]]) -> Iterator[str]:
             )
 
 
-def _digest(case: Case, voxels: np.ndarray) -> bytes:
+def fingerprint(case: Case, voxels: np.ndarray) -> str | None:
     """A hash that is equal for the same image in another format or orientation. Sixteen slices stand for a volume."""
     slices = case.scan.grid.to_slices(voxels)
     sample = np.ascontiguousarray(slices[:, :: max(slices.shape[1] // 16, 1)], np.float32)
-    return hashlib.sha256(repr(slices.shape).encode() + sample.tobytes()).digest()
+    if sample.min() == sample.max():  # Blank frames are alike without being a leak.
+        return None
+    return hashlib.sha256(repr(slices.shape).encode() + sample.tobytes()).hexdigest()
 
 
 def _assumptions(outcomes: dict[Case, _Outcome]) -> Iterator[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..boxes import SliceBoxes, pixel_window
 from ..cases.case import Case
+from ..cases.checks import fingerprint
 from ..plan import Plan
 from ..settings import Settings
 from ..tasks import Task
@@ -34,6 +35,8 @@ class Survey:
     extremes: tuple[float, float]
     box_values: list[np.ndarray]
     """For each class, a sample of the values in the middle of its boxes."""
+    fingerprint: str | None = None
+    """By this, scoring knows the image again under any name and in any format."""
 
 
 def survey_case(case: Case, voxels: np.ndarray, boxes: SliceBoxes) -> Survey:
@@ -49,7 +52,8 @@ def survey_case(case: Case, voxels: np.ndarray, boxes: SliceBoxes) -> Survey:
         box_values.append(np.concatenate(samples).astype(np.float32))
     digest = hashlib.sha256(f"{voxels.dtype}{voxels.shape}{voxels.strides}".encode())
     digest.update(voxels.ravel("K").data)
-    return Survey(case, boxes, digest.hexdigest(), (float(voxels.min()), float(voxels.max())), box_values)
+    extremes = float(voxels.min()), float(voxels.max())
+    return Survey(case, boxes, digest.hexdigest(), extremes, box_values, fingerprint(case, voxels))
 
 
 def derive_plan(surveys: Sequence[Survey], task: Task, settings: Settings) -> Plan:

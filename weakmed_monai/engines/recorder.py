@@ -100,6 +100,8 @@ class Recorder:
         self.run.write("run", about | self.parts)
         self.run.write("settings", self.data.settings.model_dump(mode="json"))
         self.run.write("split", self.data.split)
+        seen = {split: [survey.fingerprint for survey in surveys] for split, surveys in self.data.surveys.items()}
+        self.run.write("fingerprints", seen)
         self.run.write("plan", self.data.plan.model_dump(mode="json"))
         self.run.write("history", self.history)
 
