@@ -1,8 +1,11 @@
 """Score a prediction against boxes alone."""
 
 import numpy as np
+from monai.data.box_utils import box_iou
 
 from ..boxes import SliceBoxes, boxes_from_masks, filled_masks
+
+MATCH_IOU = 0.5
 
 
 def box_overlap(masks: np.ndarray, boxes: SliceBoxes) -> np.ndarray:
@@ -15,3 +18,25 @@ def box_overlap(masks: np.ndarray, boxes: SliceBoxes) -> np.ndarray:
     predicted = filled_masks(boxes_from_masks(masks & known), masks.shape[2:])
     true = filled_masks(boxes, masks.shape[2:]) & known
     return np.array([[np.count_nonzero(one) for one in pixels] for pixels in (predicted & true, predicted | true)])
+
+
+def box_scores(mask: np.ndarray, boxes: SliceBoxes, channel: int) -> dict[str, float]:
+    """Score one class's `(S, H, W)` predicted mask. It, or the truth, has something on a slice that is known.
+
+    `box_recall` is the share of the true boxes that a predicted box on the same slice matches.
+    """
+    rows = known_rows(boxes, channel) * [1, 1, 1, 1, 1, 0]
+    true = SliceBoxes(rows, boxes.known[:, [channel]])
+    both, either = box_overlap(mask[None], true)[:, 0]
+    scores = {"box_iou": float(both / max(either, 1))}
+    if len(rows):
+        predicted = boxes_from_masks(mask[None])
+        slices = np.unique(rows[:, 0]).astype(int)
+        ious = [box_iou(true.on_slice(index)[:, :4], predicted.on_slice(index)[:, :4]) for index in slices]
+        scores["box_recall"] = float(np.mean(np.concatenate([np.any(one >= MATCH_IOU, 1) for one in ious])))
+    return scores
+
+
+def known_rows(boxes: SliceBoxes, channel: int) -> np.ndarray:
+    """The rows of one class, on the slices where its boxes are complete."""
+    return boxes.rows[(boxes.rows[:, 5] == channel) & boxes.known[boxes.rows[:, 0].astype(int), channel]]

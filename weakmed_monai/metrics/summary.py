@@ -1,0 +1,102 @@
+"""From the scores of single cases to means with confidence intervals. A summary holds no case name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+METRICS = {
+    "dice": "Dice",
+    "iou": "IoU",
+    "hd95": "HD95",
+    "surface_dice": "surface Dice",
+    "box_iou": "box IoU",
+    "box_recall": "box recall",
+}
+"""Each score's key and its name in print."""
+DIAMETER_EDGES = (0, 10, 20, 50, 100, np.inf)
+"""The bins of Dice by target size, in mm or pixels. A bin includes its lower edge."""
+RESAMPLES = 2000
+
+Outcome = Literal["present", "missed", "false_positive", "both_empty", "unlabelled"]
+"""Whether the class is in both truth and prediction, only the truth, only the prediction or neither; or not known."""
+OUTCOMES: tuple[Outcome, ...] = ("present", "missed", "false_positive", "both_empty", "unlabelled")
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    """One class of one case."""
+
+    case: str
+    patient: str
+    name: str
+    truth: Literal["mask", "boxes"]
+    outcome: Outcome
+    true_size: float | None = None
+    """In ml, or in pixels in a picture. Boxes do not tell it."""
+    predicted_size: float = 0.0
+    """With boxes, only on the slices that are known."""
+    values: dict[str, float] = field(default_factory=dict)
+    """Those of `METRICS` that are defined here."""
+    pieces: list[tuple[float, float]] = field(default_factory=list)
+    """The diameter and the Dice of each connected piece of the truth."""
+
+
+def summarise(scores: Sequence[ClassScore], class_names: Sequence[str]) -> dict[str, Any]:
+    """`classes` has each class's scores, and `mean` their mean over the classes that have one.
+
+    A score is `{"mean", "low", "high", "cases"}`: the mean over the cases, its 95% interval and the number of cases.
+    The interval comes from resampling whole patients, and is None where the score rests on a single one.
+    """
+    patients = {name: row for row, name in enumerate(dict.fromkeys(score.patient for score in scores))}
+    draws = np.random.default_rng(0).multinomial(len(patients), [1 / len(patients)] * len(patients), RESAMPLES)
+    classes = {name: _describe([score for score in scores if score.name == name]) for name in class_names}
+    overall = {}
+    for metric in METRICS:
+        scored = [score for score in scores if metric in score.values]
+        sums, counts = np.zeros((2, len(patients), len(class_names)))
+        for score in scored:
+            cell = patients[score.patient], class_names.index(score.name)
+            sums[cell] += score.values[metric]
+            counts[cell] += 1
+        for channel in np.flatnonzero(counts.any(0)):
+            estimate = _estimate(sums[:, [channel]], counts[:, [channel]], draws)
+            classes[class_names[channel]][metric] = estimate | {"cases": int(counts[:, channel].sum())}
+        if scored:
+            overall[metric] = _estimate(sums, counts, draws) | {"cases": len({score.case for score in scored})}
+    return {"patients": len(patients), "mean": overall, "classes": classes}
+
+
+def _estimate(sums: np.ndarray, counts: np.ndarray, draws: np.ndarray) -> dict[str, Any]:
+    """`sums` and `counts` are `(patients, classes)`. A row of `draws` says how often each patient was drawn."""
+    weights = np.vstack([np.ones(len(sums)), draws])
+    drawn = weights @ counts
+    shown = np.count_nonzero(drawn, axis=1)
+    means = (weights @ sums / drawn.clip(min=1)).sum(1)[shown > 0] / shown[shown > 0]
+    low, high = np.percentile(means[1:], (2.5, 97.5)).tolist() if counts.any(1).sum() > 1 else (None, None)
+    return {"mean": float(means[0]), "low": low, "high": high}
+
+
+def _describe(scores: Sequence[ClassScore]) -> dict[str, Any]:
+    on_empty = [score.predicted_size for score in scores if score.outcome in ("false_positive", "both_empty")]
+    about: dict[str, Any] = {
+        "outcomes": {outcome: sum(score.outcome == outcome for score in scores) for outcome in OUTCOMES},
+        "false_positive_size": {"mean": float(np.mean(on_empty)), "most": max(on_empty)} if on_empty else None,
+    }
+    if pieces := [piece for score in scores for piece in score.pieces]:
+        diameters, dice = np.array(pieces).T
+        bins = [(low, high, dice[(diameters >= low) & (diameters < high)]) for low, high in pairwise(DIAMETER_EDGES)]
+        about["dice_by_size"] = [
+            {
+                "from": low,
+                "to": None if np.isinf(high) else high,
+                "pieces": len(inside),
+                "found": int(np.count_nonzero(inside)),
+                "dice": float(inside.mean()),
+            }
+            for low, high, inside in bins
+            if len(inside)
+        ]
+    return about
