@@ -81,14 +81,14 @@ class Grid:
             return array[..., None, :, :]
         axes, flips = self._orientation
         moved = np.moveaxis(array, [axis - 3 for axis in axes], [-3, -2, -1])
-        return np.flip(moved, [axis - 3 for axis in range(3) if flips[axis]])
+        return np.flip(moved, tuple(axis - 3 for axis in range(3) if flips[axis]))
 
     def from_slices(self, slices: np.ndarray) -> np.ndarray:
         """View `(..., S, H, W)` as `(..., *shape)`."""
         if not self.is_volume:
             return slices[..., 0, :, :]
         axes, flips = self._orientation
-        flipped = np.flip(slices, [axis - 3 for axis in range(3) if flips[axis]])
+        flipped = np.flip(slices, tuple(axis - 3 for axis in range(3) if flips[axis]))
         return np.moveaxis(flipped, [-3, -2, -1], [axis - 3 for axis in axes])
 
     def index_to_slices(self, index: np.ndarray) -> np.ndarray:

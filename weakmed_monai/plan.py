@@ -31,6 +31,10 @@ class Plan(Value):
     spacing_range_mm: tuple[float, float] | None = None
     """The finest and the coarsest in-plane spacing in training."""
     slice_step_range_mm: tuple[float, float] | None = None
+    value_range: tuple[float, float] | None = None
+    """The lowest and the highest value of a typical training volume."""
+    dicom_modalities: tuple[str, ...] = ()
+    """DICOM's codes for the training volumes, where their files said."""
 
     @property
     def for_volumes(self) -> bool:

@@ -72,8 +72,8 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
         return dict(torch.load(path, map_location="cpu", weights_only=True))
 
 
-def load_network(network_def: dict[str, Any], weights: Path) -> nn.Module:
-    """Build a network from its resolved config, and load a bare state dict that fits it exactly."""
+def load_network(network_def: dict[str, Any] | nn.Module, weights: Path) -> nn.Module:
+    """Build a network from its resolved config, unless it is built, and load a bare state dict that fits it exactly."""
     with reading(weights, "this network's weights", "Use the files of one run, and install the network's package."):
         network = ConfigParser({"network_def": network_def}).get_parsed_content("network_def")
         network.load_state_dict(load_checkpoint(weights))

@@ -25,6 +25,8 @@ class Augmentation:
     zoom: float = 1.0
     shift: float = 0.0
     """As a share of the crop's side."""
+    first_view_share: float = 1.0
+    """The share of that rotation, zoom and shift which the first view gets."""
     contrast: float = 0.0
     brightness: float = 0.0
     tint: float = 0.0
@@ -54,6 +56,7 @@ class Augmentation:
     def draw_warps(self, rng: np.random.Generator, count: int) -> Tensor:
         """`Batch.warps`. The views of a crop share their flip and quarter turn, as in the paper."""
         spread = rng.uniform(-1, 1, (4, VIEWS, count))
+        spread[:, 0] *= self.first_view_share
         angle = np.radians(90 * rng.integers(4, size=count) * self.quarter_turns + spread[0] * self.rotation_degrees)
         sign = np.where(rng.integers(2, size=count) * self.mirror, -1, 1)
         cos, sin = np.cos(angle) * self.zoom ** spread[1], np.sin(angle) * self.zoom ** spread[1]

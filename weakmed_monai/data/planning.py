@@ -76,6 +76,8 @@ def derive_plan(surveys: Sequence[Survey], task: Task, settings: Settings) -> Pl
         context_mm=settings.context_mm if volumes else 0.0,
         spacing_range_mm=(spacings[:, 1:].min(), spacings[:, 1:].max()) if volumes else None,
         slice_step_range_mm=(spacings[:, 0].min(), spacings[:, 0].max()) if volumes else None,
+        value_range=tuple(np.median([survey.extremes for survey in surveys], axis=0)) if volumes else None,
+        dicom_modalities=tuple(sorted({s.case.scan.modality for s in surveys if volumes and s.case.scan.modality})),
     )
 
 

@@ -47,14 +47,14 @@ class TrainingStep:
         """Train on a batch, with views of `sizes` pixels, and return the loss."""
         batch = batch.to(self.device)
         batch = batch._replace(image=batch.image.float())
-        views, known = [], batch.known
+        views, seen = [], []
         for warp, colour, size in zip(batch.warps, batch.colours, sizes, strict=True):
             logits = self._predict(self.network, make_view(batch.image, warp, colour, size))
-            view, seen = undo_view(logits, warp, batch.image.shape[-1])
+            view, covered = undo_view(logits, warp, batch.image.shape[-1])
             views.append(view)
-            known = known & seen
+            seen.append(covered)
         guess = None if self.teacher is None else self._predict(self.teacher, batch.image)
-        loss = self.objective(views, batch, known, guess)
+        loss = self.objective(views, seen, batch, guess)
         loss.backward()
 
         factor = rate_factor(self.settings.optimiser, batch.progress)

@@ -98,7 +98,10 @@ class BoxTrainer(Trainer):
             ):
                 try:
                     super().run()
-                except (torch.OutOfMemoryError, MemoryError) as error:
+                except (RuntimeError, MemoryError) as error:
+                    # On a CPU, torch has no exception of its own for this.
+                    if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "allocate" not in str(error):
+                        raise
                     raise WeakMedError(
                         f"Memory ran out at step {self.state.iteration}. Free some and `--resume`, or start a run "
                         "with a smaller `--batch-size` or `--image-size`."

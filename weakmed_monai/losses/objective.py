@@ -1,6 +1,7 @@
 """The sum that a recipe minimises."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -24,33 +25,37 @@ class Objective:
         self.box_loss = box_loss
         self.settings = settings
 
-    def __call__(self, views: list[Tensor], batch: Batch, known: Tensor, teacher: Tensor | None) -> Tensor:
-        """`views` and `teacher` are logits in the boxes' frame; `known` is `batch.known`, less what a view missed."""
+    def __call__(self, views: list[Tensor], seen: list[Tensor], batch: Batch, teacher: Tensor | None) -> Tensor:
+        """`views` and `teacher` are logits in the boxes' frame, and `seen` has the pixels that each view covered."""
         settings = self.settings
-        filled = fill_boxes(batch.boxes, known.shape)
+        filled = fill_boxes(batch.boxes, batch.known.shape)
+        knowns = [batch.known & pixels for pixels in seen]
 
-        def mean(term: Callable[[Tensor], Tensor]) -> Tensor:
-            return torch.stack([term(view) for view in views]).mean()
+        def mean(term: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+            return torch.stack([term(view, known) for view, known in zip(views, knowns, strict=True)]).mean()
 
         def against(masks: Tensor) -> Tensor:
-            return mean(lambda view: bce_dice(view, masks, known, batch_dice=settings.batch_dice))
+            return mean(lambda view, known: bce_dice(view, masks, known, batch_dice=settings.batch_dice))
 
-        match settings.supervision:
-            case "masks":
-                return against(batch.dense)
-            case "boxinst":
-                return mean(lambda view: projection_loss(view, filled, known) + pairwise_loss(view, batch, filled))
-            case "boxlevelset":
-                return mean(lambda view: 3 * projection_loss(view, filled, known) + 0.05 * level_set_loss(view, batch))
-            case "discobox":
-                assert teacher is not None
-                masks, weight = mean_field_masks(teacher, batch, filled), ramp(batch.progress, *TEACHER_RAMP)
-                return mean(lambda v: projection_loss(v, filled, known) + weight * dice_loss(v.sigmoid(), masks, known))
+        if settings.supervision == "masks":
+            return against(batch.dense)
 
-        loss = self.box_loss(views, batch.boxes, known)
-        if settings.background_weight:
-            loss = loss + settings.background_weight * mean(lambda view: background_loss(view, filled, known))
-        if teacher is not None:
-            weight = settings.teacher_weight * ramp(batch.progress, *TEACHER_RAMP)
-            loss = loss + weight * against(teacher_masks(teacher, batch, filled))
-        return loss
+        if settings.supervision == "weakmed":
+            loss = self.box_loss(views, batch.boxes, reduce(torch.logical_and, knowns))
+            if settings.background_weight:
+                loss = loss + settings.background_weight * mean(
+                    lambda view, known: background_loss(view, filled, known)
+                )
+            if teacher is not None:
+                weight = settings.teacher_weight * ramp(batch.progress, *TEACHER_RAMP)
+                loss = loss + weight * against(teacher_masks(teacher, batch, filled))
+            return loss
+
+        projection = mean(lambda view, known: projection_loss(view, filled, known))
+        if settings.supervision == "boxinst":
+            return projection + mean(lambda view, _: pairwise_loss(view, batch, filled))
+        if settings.supervision == "boxlevelset":
+            return 3 * projection + 0.05 * mean(lambda view, _: level_set_loss(view, batch))
+        assert teacher is not None
+        masks, weight = mean_field_masks(teacher, batch, filled), ramp(batch.progress, *TEACHER_RAMP)
+        return projection + weight * mean(lambda view, known: dice_loss(view.sigmoid(), masks, known))

@@ -51,6 +51,9 @@ class Segmenter(nn.Module):
         """Load the encoder's pretrained weights from a local file or, without one, from the Hugging Face hub."""
         try:
             overlay = {"file": str(file)} if file else None
+            if file:
+                # timm loads a feature extractor leniently, and would leave it random for another model's file.
+                timm.create_model(self.encoder_name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0)
             pretrained = self._create_encoder(pretrained=True, pretrained_cfg_overlay=overlay)
         except Exception as error:
             source = file or "the Hugging Face hub"

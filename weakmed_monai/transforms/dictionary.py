@@ -23,7 +23,7 @@ from .scaling import resize
 class LoadSlicesd(Transform):
     """Load an image (a volume, a DICOM folder or a picture) as axial slices, and its label map as class masks.
 
-    The image keeps its real values, such as HU, and its `Grid` is put under `grid`. The masks are `(C, S, H, W)`
+    The image keeps its real values, such as HU. The masks are `(C, S, H, W)`
     booleans for the classes of `task`, which is a `Task`, a preset's name or a YAML file. A label on another grid, or
     with a value that the task does not have, is refused.
     """
@@ -38,7 +38,7 @@ class LoadSlicesd(Transform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         scan = open_scan(Path(data[self.image_key]))
         image = np.array(scan.grid.to_slices(read_voxels(scan)), np.float32, order="C")
-        loaded = {**data, self.image_key: torch.from_numpy(image), "grid": scan.grid}
+        loaded = {**data, self.image_key: torch.from_numpy(image)}
         if self.label_key in data:
             case = Case(scan.name, scan.name, scan, masks=(Path(data[self.label_key]),))
             loaded[self.label_key] = torch.from_numpy(read_truth(case, self.task))

@@ -102,9 +102,9 @@ def restore_labels(logits: Tensor, grid: Grid, plan: Plan) -> np.ndarray:
 
 
 def restore_probabilities(logits: Tensor, grid: Grid) -> np.ndarray:
-    """Turn `(S, C, h, w)` logits into half-precision probabilities of `(C, *grid.shape)`."""
+    """Turn one class's `(S, h, w)` logits into probabilities of `grid.shape`, as uint8 in which 255 stands for 1."""
     count, *size = grid.slice_shape
-    probabilities = torch.empty(count, logits.shape[1], *size, dtype=torch.float16)
+    probabilities = torch.empty(count, *size, dtype=torch.uint8)
     for chunk in chunks(count, probabilities[0].numel()):
-        probabilities[chunk] = resize(logits[chunk].float(), tuple(size)).sigmoid()
-    return grid.from_slices(probabilities.numpy().swapaxes(0, 1))
+        probabilities[chunk] = resize(logits[chunk, None].float(), tuple(size))[:, 0].sigmoid().mul_(255).round_()
+    return grid.from_slices(probabilities.numpy())
