@@ -213,7 +213,7 @@ def _evidence(sheets: list[_Sheet], channels: dict[Label, int | None], drawn: Dr
     for sheet in sheets:
         page, target = sheet.page, sheet.target
         is_whole = not scan.grid.is_volume or (target == Target(scan) and page.slices is None)
-        if page.reviewed and is_whole and not any(mark.box for mark in sheet.marks):
+        if page.reviewed and is_whole and not (page.boxes or page.world_boxes):
             empty.append(sheet)
         for mark in sheet.marks:
             channel = channels.get(mark.label)

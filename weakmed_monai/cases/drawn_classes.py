@@ -52,7 +52,7 @@ def with_classes(task: Task, labels: Counter[Label]) -> Task:
     if task.classes or not labels:
         return task
     names = [label for label in labels if isinstance(label, str) and label and not task.ignores(label)]
-    names.sort(key=lambda name: (labels[name], name))  # The commonest spelling comes last, and stays.
+    names.sort(key=lambda name: (labels[name], -len(name), name))  # The commonest spelling comes last, and stays.
     spellings = {plain_name(name): name for name in names if plain_name(name) != BACKGROUND}
     numbered = [f"class_{label}" for label in sorted(label for label in labels if isinstance(label, int))]
     names = [spellings[key] for key in sorted(spellings)] or numbered or ["object"]
