@@ -38,19 +38,27 @@ class _Space:
 
 
 def write_phantoms(
-    folder: Path, cases: int, seed: int = 0, *, size: int = 160, slices: int = 28, test_cases: int | None = None
+    folder: Path,
+    cases: int,
+    seed: int = 0,
+    *,
+    size: int = 160,
+    slices: int = 28,
+    test_cases: int | None = None,
+    all_tumours: bool = False,
 ) -> Path:
     """Write `case_00000/imaging.nii.gz`, its `segmentation.nii.gz` and so on, with a `splits.csv`, and return `folder`.
 
     A scan has about `slices` slices of `size` columns and three quarters as many rows. Labels are 1 for the kidneys
-    and 2 for a tumour, which every third case lacks. The last `test_cases`, by default a quarter, are marked `test`.
+    and 2 for a tumour, which every third case lacks unless `all_tumours` is set. The last `test_cases`, by default a
+    quarter, are marked `test`.
     """
     first_test = cases - (max(cases // 4, 1) if test_cases is None else test_cases)
     rows = ["id,patient,split"]
     for number in range(cases):
         name = f"case_{number:05d}"
         rng = np.random.default_rng([seed, number])
-        image, labels, affine = _phantom(rng, size, slices, has_tumour=number % 3 != 2)
+        image, labels, affine = _phantom(rng, size, slices, has_tumour=all_tumours or number % 3 != 2)
         (folder / name).mkdir(parents=True)
         for file, voxels in (("imaging", image), ("segmentation", labels)):
             nibabel.Nifti1Image(voxels, affine).to_filename(folder / name / f"{file}.nii.gz")
