@@ -31,12 +31,15 @@ def active_parser() -> ConfigParser:
     raise RuntimeError("This function can only be called from a bundle config.")
 
 
-def given_values(keys: Collection[str]) -> dict[str, Any]:
-    """The values of those top-level `keys` that are present. A key that nothing reads is refused as misspelt."""
+def given_values(keys: Collection[str], others: Collection[str] = ()) -> dict[str, Any]:
+    """The values of those top-level `keys` that are present.
+
+    A key that nothing reads is refused as misspelt, unless it is among the `others`, which other programs read.
+    """
     parser = active_parser()
     config = parser.get()
     referred = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
-    for key in config.keys() - {*keys, *WORKFLOW_KEYS, *referred, "bundle_root"}:
+    for key in config.keys() - {*keys, *others, *WORKFLOW_KEYS, *referred, "bundle_root"}:
         close = get_close_matches(key, [*keys, *referred], n=1)
         remedy = f"Did you mean `{close[0]}`?" if close else "Remove it."
         raise WeakMedError(f"Settings: `{key}` is not a known key. {remedy}")

@@ -10,13 +10,15 @@ from torch import Tensor, nn
 
 from ..errors import WeakMedError
 from ..geometry import Grid
-from ..io import Scan, read_voxels
+from ..io import Scan, open_scan, read_voxels
 from ..networks.devices import default_device, place
 from ..plan import Plan
-from ..runs import Run
 from ..transforms.scaling import chunks, resize, restore_labels, scale_slices
+from .mask import Mask
+from .models import load_model
 from .options import Options
 from .pieces import keep_largest
+from .suitability import check_header, check_values
 from .window import Network, predict_slices
 
 
@@ -24,10 +26,10 @@ class Predictor:
     """A trained network with its plan. `load` builds one from a folder."""
 
     def __init__(
-        self, network: nn.Module, plan: Plan, device: torch.device | None = None, options: Options | None = None
+        self, network: Network, plan: Plan, device: torch.device | str | None = None, options: Options | None = None
     ) -> None:
-        self.device = device or default_device()
-        self.network = place(network, self.device).eval()
+        self.device = torch.device(device or default_device())
+        self.network = place(network, self.device).eval() if isinstance(network, nn.Module) else network
         self.plan = plan
         self.options = options or Options()
         if self.options.flip and plan.task.has_sides:
@@ -39,8 +41,7 @@ class Predictor:
     @classmethod
     def load(cls, folder: str | Path, options: Options | None = None) -> "Predictor":
         """Load a run or an export."""
-        run = Run.open(folder)
-        return cls(run.load_network(), run.plan, options=options)
+        return cls(*load_model(folder), options=options)
 
     def _load_member(self, folder: Path) -> "Predictor":
         member = Predictor.load(folder, Options(flip=self.options.flip))
@@ -73,8 +74,22 @@ class Predictor:
         return label_map
 
     def segment(self, scan: Scan) -> np.ndarray:
-        """A uint8 label map on the scan's own grid."""
+        """A uint8 label map on the scan's own grid, whether or not the scan suits the model."""
         return self.labels(self.logits(read_voxels(scan), scan.grid), scan.grid)
+
+    def read(self, scan: Scan, *, force: bool = False) -> np.ndarray:
+        """The scan's voxels. One that is far from the training scans is refused, unless `force` is set."""
+        check_header(scan, self.plan, force=force)
+        voxels = read_voxels(scan)
+        if not force:
+            check_values(scan, voxels, self.plan)
+        return voxels
+
+    def predict(self, path: str | Path, *, force: bool = False) -> Mask:
+        """The mask of the one scan in a file, or in the folder of a DICOM series."""
+        scan = open_scan(Path(path))
+        logits = self.logits(self.read(scan, force=force), scan.grid)
+        return Mask(self.labels(logits, scan.grid), scan, self.plan.task)
 
 
 def _mirror_averaged(network: Network, images: Tensor) -> Tensor:

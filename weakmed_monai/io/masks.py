@@ -16,11 +16,12 @@ from .scan import Scan
 logger = logging.getLogger(__name__)
 
 
-def write_mask(label_map: np.ndarray, scan: Scan, folder: Path, name: str | None = None) -> Path:
+def write_mask(label_map: np.ndarray, scan: Scan, folder: Path, name: str | None = None, *, slope: float = 1) -> Path:
     """Write a uint8 label map in the grid frame as `<name>.nii.gz` or `<name>.png`, by default under the scan's name.
 
     NIfTI cannot hold uneven steps. The mask of such a series gets even steps no longer than the shortest, and each of
     its slices repeats the nearest source slice. It thus has more slices than the series and overlays it exactly.
+    Readers multiply a NIfTI's values by `slope`.
     """
     path = folder / f"{name or scan.name}{'.nii.gz' if scan.grid.is_volume else '.png'}"
     check_output(label_map, scan, path)
@@ -36,7 +37,7 @@ def write_mask(label_map: np.ndarray, scan: Scan, folder: Path, name: str | None
         if affine is None:
             Image.fromarray(label_map).save(temporary, compress_level=3)
         else:
-            write_nifti(label_map, affine, temporary, like=scan.path if scan.format == "nifti" else None)
+            write_nifti(label_map, affine, temporary, like=scan.path if scan.format == "nifti" else None, slope=slope)
     return path
 
 

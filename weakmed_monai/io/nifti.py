@@ -57,7 +57,9 @@ def read_nifti(scan: Scan) -> np.ndarray:
         return rescale(stored, slope or 1, intercept or 0).T.reshape(1, *scan.grid.shape)
 
 
-def write_nifti(array: np.ndarray, affine: np.ndarray, path: Path, *, like: Path | None = None) -> None:
+def write_nifti(
+    array: np.ndarray, affine: np.ndarray, path: Path, *, like: Path | None = None, slope: float = 1
+) -> None:
     """Write `(I, J, K)` as gzipped NIfTI-1.
 
     `like` is a NIfTI file on the same grid. Its geometry is copied field by field, because viewers disagree about
@@ -66,7 +68,7 @@ def write_nifti(array: np.ndarray, affine: np.ndarray, path: Path, *, like: Path
     header = nib.Nifti1Header()
     header.set_data_shape(array.shape)
     header.set_data_dtype(array.dtype)
-    header.set_slope_inter(1, 0)
+    header.set_slope_inter(slope, 0)
     if like is None:
         header.set_xyzt_units("mm")
         header.set_sform(affine, "scanner")

@@ -1,0 +1,35 @@
+"""What to segment, and what to write."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from ..settings import Location
+from .options import Options
+
+OutputFormat = Literal["nifti", "png", "seg", "rtstruct"]
+
+
+class Job(Options):
+    """Each field is a key of `inference.json`, and an argument of `weakmed predict`."""
+
+    run_dir: Location
+    dataset_dir: tuple[Location, ...] = Field(min_length=1)
+    """Files and folders."""
+    output_dir: Location
+    formats: tuple[OutputFormat, ...] = Field(
+        (), description="any of nifti,png,seg,rtstruct (default: nifti or png, and also seg for DICOM)"
+    )
+    probabilities: bool = Field(False, description="also write a probability map for each class")
+    overwrite: bool = Field(False, description="replace the outputs of an earlier prediction")
+    force: bool = Field(False, description="segment scans whose modality, spacing or values do not suit the model")
+
+    @field_validator("dataset_dir", mode="before")
+    @classmethod
+    def _allow_one_input(cls, paths: Any) -> Any:
+        return paths if isinstance(paths, list | tuple) else [paths]
+
+    @field_validator("formats", mode="before")
+    @classmethod
+    def _split_formats(cls, formats: Any) -> Any:
+        return formats.lower().replace(",", " ").split() if isinstance(formats, str) else formats
