@@ -33,7 +33,6 @@ def bundle_files(task: Task) -> dict[str, str]:
         name: head
         | {key: value for key, value in json.loads((TEMPLATES / name).read_bytes()).items() if key not in head}
         for name, head in heads.items()
-        if (TEMPLATES / name).exists()
     }
     configs["metadata.json"] = describe_bundle(task, f"{task.description} Trained from boxes.", OLDEST_VERSIONS)
     if task.source:

@@ -33,9 +33,9 @@ OVERLAP_VOXELS = 2**27
 """While a scan is segmented the next is read and the last is written, unless one of them is larger than this."""
 
 
-def read_job(other_keys: Collection[str] = ()) -> Job:
-    """Validate the config's top-level keys. Null stands for the default."""
-    given = given_values(Job.model_fields, other_keys)
+def read_job(other_keys: Collection[str] = (), **fixed: object) -> Job:
+    """Validate the config's top-level keys, where null stands for the default. A `fixed` setting has no such key."""
+    given = given_values([key for key in Job.model_fields if key not in fixed], other_keys) | fixed
     return Job.checked({key: value for key, value in given.items() if value is not None}, "Settings")
 
 

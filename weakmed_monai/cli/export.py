@@ -1,0 +1,22 @@
+"""`weakmed export`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run_dir", metavar="RUN", type=Path, help="the output folder of `weakmed train`")
+    parser.add_argument("--output", metavar="DIR", type=Path, required=True, help="a new folder for the bundle")
+    parser.add_argument(
+        "--without",
+        choices=("torchscript", "onnx"),
+        action="append",
+        default=[],
+        help="leave out a format that the network cannot be traced in; may be repeated",
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from ..bundle.export import export_run
+
+    export_run(arguments.run_dir, arguments.output, without=arguments.without)
