@@ -61,7 +61,8 @@ def run_demo(output: Path) -> Demo:
     write_phantoms(data, **PHANTOMS)
     run_packaged("train", task=task, dataset_dir=data, output_dir=run, **TRAINING)
 
-    predictor, selection = Predictor.load(run), select_cases(data, task, [run])
+    predictor = Predictor.load(run)
+    selection = select_cases(data, predictor.plan, [run])
     evaluation = CaseEvaluator(predictor, selection).evaluate()
     write_results(evaluation, Run(run).read("history"), folder / "scores")
     rows = []

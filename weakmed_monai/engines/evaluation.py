@@ -14,7 +14,7 @@ from ..cases import read_truth
 from ..inference.predictor import Predictor
 from ..io import read_voxels
 from ..metrics.box_scores import box_scores, known_rows
-from ..metrics.mask_scores import overlap_scores, piece_scores, surface_scores, voxel_size
+from ..metrics.mask_scores import mask_size, overlap_scores, piece_scores, surface_scores
 from ..metrics.summary import ClassScore, Outcome, summarise
 from ..plan import Plan
 from .evaluation_cases import ScoredCase, ScoredSplit, Selection, select_cases
@@ -104,7 +104,7 @@ class CaseEvaluator(Evaluator):
         if not known.any():
             return score("unlabelled")
         mask, values, pieces = predicted[channel], {}, []
-        size = sum(int(np.count_nonzero(plane)) for plane, counts in zip(mask, known, strict=True) if counts)
+        size = mask_size(grid.from_slices(mask if known.all() else mask & known[:, None, None]), grid)
         outcome = _outcome(has_truth=len(known_rows(item.boxes, channel)) > 0, has_prediction=size > 0)
         if outcome != "both_empty" and true is None:
             values = box_scores(mask, item.boxes, channel)
@@ -113,8 +113,8 @@ class CaseEvaluator(Evaluator):
             values, pieces = overlap_scores(*pair), piece_scores(*pair, grid)
             if self.tolerance is not None:
                 values |= surface_scores(*pair, grid, self.tolerance)
-        true_size = None if true is None else int(np.count_nonzero(true[channel])) * voxel_size(grid)
-        return score(outcome, true_size, size * voxel_size(grid), values, pieces)
+        true_size = None if true is None else mask_size(grid.from_slices(true[channel]), grid)
+        return score(outcome, true_size, size, values, pieces)
 
 
 def _outcome(*, has_truth: bool, has_prediction: bool) -> Outcome:
@@ -132,5 +132,5 @@ def evaluate(
     distances: bool = True,
 ) -> Evaluation:
     """Score a predictor on a data set, without the cases that `runs` trained on. Nothing is written or drawn."""
-    selection = select_cases(dataset_dir, predictor.plan.task, runs, split, complete)
+    selection = select_cases(dataset_dir, predictor.plan, runs, split, complete)
     return CaseEvaluator(predictor, selection, distances=distances, worst=0).evaluate()

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,12 +14,14 @@ from ..cases import Case, CaseSet, check_cases, find_cases
 from ..cases.checks import fingerprint
 from ..cases.names import some
 from ..errors import WeakMedError, raise_problems
+from ..inference.suitability import check_header, check_values
+from ..plan import Plan
 from ..runs import Run
-from ..tasks import Task
 
 logger = logging.getLogger(__name__)
 
 ScoredSplit = Literal["test", "val", "all"]
+UNSUITED = "Scored, though so unlike the training scans in values, spacing or kind that `weakmed predict` refuses them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class ScoredCase:
     boxes: SliceBoxes
     """Those of the masks where the case has any. Their `known` tells which classes are labelled."""
     fingerprint: str | None
+    suits_model: bool
     is_validation: bool = False
     """Whether the patient had a say in the choice of checkpoint and thresholds."""
 
@@ -41,14 +45,14 @@ class Selection:
 
 
 def select_cases(
-    dataset_dir: Path, task: Task, runs: Sequence[Path], split: ScoredSplit | None = None, complete: bool = False
+    dataset_dir: Path, plan: Plan, runs: Sequence[Path], split: ScoredSplit | None = None, complete: bool = False
 ) -> Selection:
     """Find and check the cases to score, and leave out those that any of `runs` trained on.
 
     `split` is the cases marked `test`, those that the runs validated on, or `all` that are labelled. By default it
     is `test` if there are any such cases, and otherwise `all`.
     """
-    found = find_cases(dataset_dir, task, complete=complete)
+    found = find_cases(dataset_dir, plan.task, complete=complete)
     raise_problems(found.problems)
     labelled = [case for case in found.cases if case.is_labelled]
     tests = [case for case in labelled if case.split == "test"]
@@ -58,7 +62,9 @@ def select_cases(
         replace(case, split="test", drawn=None if case.masks else case.drawn)
         for case in (tests if split == "test" else labelled)
     ]
-    checked = check_cases(CaseSet(task, candidates, found.notes), _visit)
+    checked = check_cases(CaseSet(plan.task, candidates, found.notes), partial(_visit, plan))
+    if unsuited := [item.case.name for item in checked.results if not item.suits_model]:
+        checked.notes.append(f"{UNSUITED}: {some(unsuited)}.")
     for note in checked.notes:
         logger.warning(note)
     raise_problems(checked.problems)
@@ -81,8 +87,15 @@ def select_cases(
     return Selection(split, cases, left_out if runs and len(records) == len(runs) else None, checked.notes)
 
 
-def _visit(case: Case, voxels: np.ndarray, boxes: SliceBoxes) -> ScoredCase:
-    return ScoredCase(case, boxes, fingerprint(case, voxels))
+def _visit(plan: Plan, case: Case, voxels: np.ndarray, boxes: SliceBoxes) -> ScoredCase:
+    check_header(case.scan, plan, force=True)  # What cannot be segmented at all.
+    suits_model = True
+    try:
+        check_header(case.scan, plan)
+        check_values(case.scan, voxels, plan)
+    except WeakMedError:
+        suits_model = False
+    return ScoredCase(case, boxes, fingerprint(case, voxels), suits_model)
 
 
 def _patients(cases: Sequence[ScoredCase], fingerprints: set[str | None]) -> set[str]:

@@ -61,13 +61,25 @@ def piece_scores(predicted: np.ndarray, true: np.ndarray, grid: Grid) -> list[tu
     sizes, hits, extras = (
         np.bincount(numbers, minlength=count + 1)[1:] for numbers in (pieces[true], pieces[predicted & true], owners)
     )
-    diameters = np.cbrt(6000 / np.pi * sizes * voxel_size(grid)) if grid.is_volume else np.sqrt(4 / np.pi * sizes)
+    amounts = np.bincount(pieces[true], _voxel_sizes(grid)[window][true])[1:]
+    diameters = np.cbrt(6000 / np.pi * amounts) if grid.is_volume else np.sqrt(4 / np.pi * amounts)
     return list(zip(diameters.tolist(), (2 * hits / (sizes + hits + extras)).tolist(), strict=True))
 
 
-def voxel_size(grid: Grid) -> float:
-    """A voxel in ml, with the mean step where slices are uneven. 1 for a picture, whose unit is the pixel."""
-    return 1.0 if grid.affine is None else abs(float(np.linalg.det(grid.affine[:3, :3]))) / 1000
+def mask_size(mask: np.ndarray, grid: Grid) -> float:
+    """In ml, or in a picture in pixels."""
+    sizes = _voxel_sizes(grid)
+    if grid.slice_origins is None:
+        return float(np.count_nonzero(mask) * sizes.flat[0])
+    return float(sizes.sum(where=mask))
+
+
+def _voxel_sizes(grid: Grid) -> np.ndarray:
+    """Of `grid.shape`. An unevenly spaced slice reaches half-way to each of its neighbours."""
+    if grid.affine is None:
+        return np.broadcast_to(1.0, grid.shape)
+    steps = grid.affine[:3, 2] if grid.slice_origins is None else np.gradient(grid.slice_origins, axis=0)
+    return np.broadcast_to(np.abs(steps @ np.cross(*grid.affine[:3, :2].T)) / 1000, grid.shape)
 
 
 def _window(mask: np.ndarray) -> tuple[list[int], tuple[slice, ...]]:

@@ -1,0 +1,18 @@
+import numpy as np
+import pytest
+
+from weakmed_monai.boxes import SliceBoxes
+from weakmed_monai.metrics.box_scores import box_scores
+
+
+def test_boxes_are_compared_on_known_slices_of_their_class_only():
+    rows = [(0, 2, 4, 6, 14, 1), (0, 10, 20, 12, 25, 1), (1, 0, 0, 2, 5, 1), (0, 0, 0, 16, 30, 0)]
+    boxes = SliceBoxes(np.array(rows), np.array([[True, True], [True, True], [True, False]]))
+    mask = np.zeros((3, 16, 30), bool)
+    mask[0, 2, 4:12] = mask[0, 2:6, 4] = True  # An L whose box covers 32 of the first box's 40 pixels.
+    mask[2] = True
+    assert box_scores(mask, boxes, 1) == pytest.approx({"box_iou": 32 / 60, "box_recall": 1 / 3})
+
+
+def test_a_false_positive_has_no_recall():
+    assert box_scores(np.ones((1, 4, 6), bool), SliceBoxes(np.zeros(0), np.ones((1, 1), bool)), 0) == {"box_iou": 0}
