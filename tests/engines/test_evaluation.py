@@ -4,6 +4,7 @@ import csv
 import json
 from html.parser import HTMLParser
 
+import nibabel as nib
 import numpy as np
 import pytest
 from ignite.engine import Events
@@ -99,6 +100,14 @@ def test_handlers_see_each_case(ct_finder, cts):
 def test_a_scan_that_predict_would_refuse_is_named(ct_finder, cts):
     save_volume(cts / "images/shifted.nii.gz", block(8, 18).astype(np.float32), "IPL")
     assert f"{UNSUITED}: shifted." in select_cases(cts, ct_finder.plan, []).notes
+
+
+def test_placeholder_spacing_is_named_in_the_summary(ct_finder, cts):
+    assert "placeholder" not in summary_text(evaluate(ct_finder, cts, distances=False).summary)
+    for folder, voxels in (("images", np.int16(-100)), ("masks", np.uint8(1))):
+        image = nib.Nifti1Image(np.full((64, 64, 3), voxels), np.diag([8, 8, 8, 1]))
+        image.to_filename(cts / folder / "converted.nii.gz")
+    assert "1 case looks like a placeholder" in summary_text(evaluate(ct_finder, cts, distances=False).summary)
 
 
 def test_boxes_alone_give_box_scores_and_a_mask_outranks_them(ct_finder, tmp_path):

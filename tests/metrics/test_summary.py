@@ -18,7 +18,7 @@ def test_false_positives_count_and_empty_pairs_do_not():
     assert lesion["false_positive_size"] == {"mean": 1.5, "most": 3.0}
     assert [lesion["outcomes"][key] for key in ("present", "false_positive", "both_empty")] == [1, 1, 1]
     assert "dice" not in summary["classes"]["cyst"]
-    assert summary["mean"]["dice"]["mean"] == pytest.approx(0.6)
+    assert summary["mean"]["dice"] == pytest.approx({"mean": 0.6, "low": 0.45, "high": 0.75, "cases": 3})
 
 
 def test_more_scans_of_the_same_patients_do_not_narrow_the_interval():

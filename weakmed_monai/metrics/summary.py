@@ -71,12 +71,12 @@ def summarise(scores: Sequence[ClassScore], class_names: Sequence[str]) -> dict[
 
 def _estimate(sums: np.ndarray, counts: np.ndarray, draws: np.ndarray) -> dict[str, Any]:
     """`sums` and `counts` are `(patients, classes)`. A row of `draws` says how often each patient was drawn."""
-    weights = np.vstack([np.ones(len(sums)), draws])
-    drawn = weights @ counts
-    shown = np.count_nonzero(drawn, axis=1)
-    means = (weights @ sums / drawn.clip(min=1)).sum(1)[shown > 0] / shown[shown > 0]
-    low, high = np.percentile(means[1:], (2.5, 97.5)).tolist() if counts.any(1).sum() > 1 else (None, None)
-    return {"mean": float(means[0]), "low": low, "high": high}
+    sums, counts = sums[:, counts.any(0)], counts[:, counts.any(0)]
+    means, drawn = sums.sum(0) / counts.sum(0), draws @ counts
+    # A resample that lacks a class keeps that class's mean. Without it, it would be a mean over easier classes.
+    resampled = np.where(drawn > 0, draws @ sums / drawn.clip(min=1), means).mean(1)[drawn.any(1)]
+    low, high = np.percentile(resampled, (2.5, 97.5)).tolist() if counts.any(1).sum() > 1 else (None, None)
+    return {"mean": float(means.mean()), "low": low, "high": high}
 
 
 def _describe(scores: Sequence[ClassScore]) -> dict[str, Any]:

@@ -39,6 +39,8 @@ def facts(summary: dict[str, Any]) -> Iterator[str]:
         yield f"Left out, as images or patients that the model trained on: {counted(left_out, 'case')}."
     if count := summary["validation_cases"]:
         yield f"Validation cases among them: {count}. They chose the checkpoint and thresholds, so they may flatter it."
+    if count := summary.get("placeholder_spacing_cases"):
+        yield f"The spacing of {counted(count, 'case')} looks like a placeholder, so mm and ml are not to be trusted."
     yield f"Post-processing: {summary['post_processing']}."
     if "box_iou" in summary["mean"]:
         yield "Cases without masks get box scores, which judge place and extent but not shape."
