@@ -61,7 +61,7 @@ def summarise(scores: Sequence[ClassScore], class_names: Sequence[str]) -> dict[
             cell = patients[score.patient], class_names.index(score.name)
             sums[cell] += score.values[metric]
             counts[cell] += 1
-        for channel in np.flatnonzero(counts.any(0)):
+        for channel in map(int, np.flatnonzero(counts.any(0))):
             estimate = _estimate(sums[:, [channel]], counts[:, [channel]], draws)
             classes[class_names[channel]][metric] = estimate | {"cases": int(counts[:, channel].sum())}
         if scored:
