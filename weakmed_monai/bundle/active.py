@@ -39,7 +39,7 @@ def given_values(keys: Collection[str], others: Collection[str] = ()) -> dict[st
     parser = active_parser()
     config = parser.get()
     referred = set(re.findall(r"[@%](\w+)", json.dumps(config, default=str)))
-    for key in config.keys() - {*keys, *others, *WORKFLOW_KEYS, *referred, "bundle_root"}:
+    for key in config.keys() - {*keys, *others, *WORKFLOW_KEYS, *referred, "bundle_root", "out_channels"}:
         close = get_close_matches(key, [*keys, *referred], n=1)
         remedy = f"Did you mean `{close[0]}`?" if close else "Remove it."
         raise WeakMedError(f"Settings: `{key}` is not a known key. {remedy}")

@@ -60,10 +60,11 @@ def _versions(modules: Iterable[str]) -> dict[str, str]:
     for module in modules:
         if module not in providers:
             raise WeakMedError(
-                f"The network comes from `{module}`, which is not an installed package, so a bundle cannot require "
-                "it. Install it with pip, then export again."
+                f"The bundle would need `{module}`, which is not an installed package, so it has no version to pin. "
+                "Install it with pip, then export again."
             )
-        names.add(providers[module][0].lower())
+        candidates = [name.lower() for name in providers[module]]  # MONAI Deploy also installs into `monai`.
+        names.add(module if module in candidates else candidates[0])
     if "timm" in names:
         names.add("torchvision")  # timm takes any version, but only one fits this torch.
     return {name: metadata.version(name).partition("+")[0] for name in sorted(names)}
