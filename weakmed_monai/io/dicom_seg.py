@@ -1,7 +1,7 @@
 """Write a label map as a DICOM Segmentation."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -33,12 +33,9 @@ def write_seg(label_map: np.ndarray, scan: Scan, task: Task, path: Path) -> Path
     with deriving(label_map, scan, task, path) as (sources, temporary):
         planes = label_map.T if scan.grid.is_volume else label_map[None]
         kept = [k for k, plane in enumerate(planes) if plane.any()] or [0]
-        pixels = planes[kept].astype(np.uint8, copy=False)
-        if any(parent is not None for parent in task.parents):
-            pixels = np.moveaxis(task.channels(pixels), 0, -1)
         seg = Segmentation(
             [_stand_in(sources, scan, k) for k in kept],
-            pixels,
+            _pixels(planes, kept, task),
             "BINARY",
             [_describe(task, channel) for channel in range(len(task.classes))],
             content_label="SEGMENTATION",
@@ -57,6 +54,23 @@ def write_seg(label_map: np.ndarray, scan: Scan, task: Task, path: Path) -> Path
             seg.PatientOrientation = sources[0].get("PatientOrientation")
         save(seg, sources[0], temporary)
     return path
+
+
+class _Segments(np.ndarray):
+    """highdicom sums over the segments to see if they overlap, which NumPy would do in 8 bytes a voxel."""
+
+    def sum(self, *args: Any, **kwargs: Any) -> Any:
+        return np.asarray(self).sum(*args, **{"dtype": np.uint8} if kwargs == {"axis": -1} else {}, **kwargs)
+
+
+def _pixels(planes: np.ndarray, kept: list[int], task: Task) -> np.ndarray:
+    """The kept planes as a label map or, if classes nest, as `(planes, rows, columns, classes)` booleans."""
+    if all(parent is None for parent in task.parents):
+        return planes[kept].astype(np.uint8, copy=False)
+    segments = np.empty((len(task.classes), len(kept), *planes.shape[1:]), bool)
+    for position, k in enumerate(kept):
+        segments[:, position] = task.channels(planes[k])
+    return np.moveaxis(segments, 0, -1).view(_Segments)
 
 
 def _stand_in(sources: list["Dataset"], scan: Scan, k: int) -> "Dataset":
