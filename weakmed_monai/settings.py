@@ -14,8 +14,8 @@ Location = Annotated[Path, BeforeValidator(lambda path: str(path) if isinstance(
 """A path. MONAI's command line hands over a folder called `2024` as a number."""
 
 PROFILES: dict[str, dict[str, Any]] = {
-    "cpu": {"encoder": "resnet18", "image_size": 128, "batch_size": 8, "max_steps": 400},
-    "gpu": {"encoder": "resnet34", "image_size": 320, "batch_size": 16, "max_steps": 8000},
+    "cpu": {"encoder": "resnet18", "max_stride": 16, "image_size": 128, "batch_size": 8, "max_steps": 600},
+    "gpu": {"encoder": "resnet34", "max_stride": 32, "image_size": 320, "batch_size": 16, "max_steps": 8000},
 }
 
 _PAPER: dict[str, Any] = {
@@ -52,6 +52,7 @@ class Settings(Value):
     profile: Literal["cpu", "gpu"] = Field(description="cpu or gpu: the size of the run (default: by the hardware)")
     max_steps: int = Field(ge=1, description="the number of training steps")
     encoder: str = Field(description="a timm model that has feature maps")
+    max_stride: int = Field(ge=8, description="the encoder's stages that are coarser than this are cut off")
     image_size: int = Field(ge=64, le=2048, multiple_of=STRIDE, description="the side of a training crop in pixels")
     batch_size: int = Field(ge=1, le=1024, description="crops in a step")
     seed: int = Field(0, ge=0, lt=2**32, description="the seed of the weights, the sampling and the augmentation")
@@ -77,6 +78,7 @@ class Settings(Value):
     batch_dice: bool = Field(True, description="take the Dice loss over the batch, not over each image")
     background_weight: float = Field(0.5, ge=0, description="the weight of the background loss")
     teacher_weight: float = Field(1.0, ge=0, description="the weight of the teacher's masks")
+    edge_rounds: int = Field(8, ge=0, description="rounds of moving the teacher's masks onto the image's edges")
     head: Literal["pyramid", "product"] = Field("pyramid", description="pyramid, or the paper's product")
     optimiser: Literal["default", "paper"] = Field("default", description="default (AdamW, cosine) or paper (SGD)")
     learning_rate: float = Field(1e-3, gt=0, description="the highest learning rate")

@@ -92,14 +92,6 @@ def test_any_shape_that_fits_the_box_costs_nothing():
     assert WeakMedLoss(m2b=False)(diagonal, boxes) > 1
 
 
-def test_slack_frees_only_the_rim_of_a_box():
-    logits = torch.full((1, 1, 24, 24), -20.0)
-    logits[..., 4:20, 4:20] = 20
-    boxes = torch.tensor([[[2, 2, 22, 22, 0]]])
-    assert (mask_to_box(logits, boxes, slack=0.1) > 0).sum() == 400
-    assert (mask_to_box(logits, boxes, slack=0.05) > 0).sum() < 400
-
-
 def test_unknown_pixels_get_no_gradient_and_excuse_their_lines():
     logits = torch.randn(1, 2, 8, 8, generator=torch.Generator().manual_seed(0), requires_grad=True)
     known = torch.ones(1, 2, 8, 8, dtype=torch.bool)

@@ -13,6 +13,7 @@ from torch.nn import functional
 from ..plan import Plan, stride_multiple
 
 VIEWS = 2
+SMALLEST_VIEW = 64
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,13 @@ class Augmentation:
             pairs = ((256, 384), (288, 416), (320, 448), (352, 256))
             return cls(tuple((first / 352, second / 352) for first, second in pairs), mirror=free, quarter_turns=free)
         return cls(
-            ((1.0, 1.25),),
+            ((1.0, 0.75),),
             mirror=free and not plan.for_volumes,
             quarter_turns=not plan.for_volumes and free,
             rotation_degrees=45,
             zoom=1.2,
             shift=0.05,
+            first_view_share=0.3,
             contrast=0.2,
             brightness=0.1,
             tint=0.0 if plan.for_volumes else 0.08,
@@ -51,7 +53,7 @@ class Augmentation:
 
     def draw_sizes(self, rng: np.random.Generator, image_size: int) -> tuple[int, ...]:
         scales = self.scale_pairs[rng.integers(len(self.scale_pairs))]
-        return tuple(max(64, stride_multiple(image_size * scale)) for scale in scales)
+        return tuple(max(SMALLEST_VIEW, stride_multiple(image_size * scale)) for scale in scales)
 
     def draw_warps(self, rng: np.random.Generator, count: int) -> Tensor:
         """`Batch.warps`. The views of a crop share their flip and quarter turn, as in the paper."""

@@ -1,26 +1,28 @@
 """The recipes' optimisers and their learning-rate schedules."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..losses.batch import ramp
 
+HEAD_FACTORS = {"default": 5, "paper": 10}
 WARM_UP = 0.05
 PAPER_EPOCHS = 16
 
 
 def make_optimiser(network: nn.Module, name: str, learning_rate: float) -> torch.optim.Optimizer:
-    """AdamW, or the paper's SGD, under which a `head` learns ten times as fast as the encoder."""
-    if name == "default":
-        return torch.optim.AdamW(network.parameters(), learning_rate, weight_decay=0.01, fused=True)
+    """AdamW, or the paper's SGD. A network's `head`, which starts from nothing, learns faster than the rest."""
     encoder: list[nn.Parameter] = []
     head: list[nn.Parameter] = []
     for key, parameter in network.named_parameters():
         (head if key.startswith("head.") else encoder).append(parameter)
-    groups = [{"params": encoder}, {"params": head, "lr": 10 * learning_rate}]
-    return torch.optim.SGD(groups, learning_rate, momentum=0.9, weight_decay=1e-4, fused=True)
+    groups: list[dict[str, Any]] = [{"params": encoder}, {"params": head, "lr": HEAD_FACTORS[name] * learning_rate}]
+    if name == "paper":
+        return torch.optim.SGD(groups, learning_rate, momentum=0.9, weight_decay=1e-4, fused=True)
+    return torch.optim.AdamW(groups, learning_rate, weight_decay=0.01, fused=True)
 
 
 def rate_factor(name: str, progress: Tensor) -> Tensor:

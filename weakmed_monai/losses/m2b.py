@@ -13,7 +13,6 @@ CERTAIN = 30.0
 """A logit whose sigmoid is 1 in single precision."""
 
 _UNCOVERED = torch.iinfo(torch.int64).max
-_FREE = _UNCOVERED - 1
 
 
 class PixelBoxes(NamedTuple):
@@ -65,21 +64,21 @@ def fill_boxes(boxes: Tensor, shape: torch.Size) -> Tensor:
     return depth.cumsum(2, dtype=torch.int32).cumsum(3, dtype=torch.int32) > 0
 
 
-def mask_to_box(logits: Tensor, boxes: Tensor, known: Tensor | None = None, *, slack: float = 0.0) -> Tensor:
+def mask_to_box(logits: Tensor, boxes: Tensor, known: Tensor | None = None) -> Tensor:
     """Apply M2B to `(B, C, H, W)` logits, and return logits.
 
     Inside a box, a pixel becomes the smaller of its row's and its column's maximum within that box. Where boxes of a
     class overlap it takes the smallest such value, so each box must be reached on all four sides. Pixels outside all
     boxes are kept. A row or column that crosses a pixel which is not `known` counts as reached, since the object may
-    lie there. So do those in the outer `slack` of a box, as a share of its side.
+    lie there.
     """
     if known is not None:
         logits = logits.masked_fill(~known, CERTAIN)
     box = PixelBoxes.of(boxes, logits.shape)
     keys = _sort_keys(logits)
-    peaks = torch.minimum(_column_peaks(keys, box, slack), _column_peaks(keys.mT, box.transposed(), slack).mT)
-    source = torch.where(peaks >= _FREE, keys, peaks) & 0xFFFFFFFF
-    return logits.flatten(2).gather(2, source.flatten(2)).view_as(logits).masked_fill(peaks == _FREE, CERTAIN)
+    peaks = torch.minimum(_column_peaks(keys, box), _column_peaks(keys.mT, box.transposed()).mT)
+    source = torch.where(peaks == _UNCOVERED, keys, peaks) & 0xFFFFFFFF
+    return logits.flatten(2).gather(2, source.flatten(2)).view_as(logits)
 
 
 def _sort_keys(logits: Tensor) -> Tensor:
@@ -89,7 +88,7 @@ def _sort_keys(logits: Tensor) -> Tensor:
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)).long() << 32) | pixels
 
 
-def _column_peaks(keys: Tensor, box: PixelBoxes, slack: float) -> Tensor:
+def _column_peaks(keys: Tensor, box: PixelBoxes) -> Tensor:
     """For each pixel, the smallest over the boxes that cover it of its column's maximum within that box.
 
     This is a sparse table: level `l` holds the maximum of each run of `2**l` rows, and two runs of one level span a
@@ -108,11 +107,9 @@ def _column_peaks(keys: Tensor, box: PixelBoxes, slack: float) -> Tensor:
     first, second = ((plane * height + row).flatten() for row in (box.top, box.bottom - 2**depth))
     lines = table.view(-1, width)
     columns = torch.arange(width, device=keys.device)
-    inset = torch.minimum(columns - box.left[..., None], box.right[..., None] - 1 - columns)
+    outside = (columns < box.left[..., None]) | (columns >= box.right[..., None]) | ~box.valid[..., None]
     peaks = torch.maximum(lines.index_select(0, first), lines.index_select(0, second))
-    if slack:
-        peaks.masked_fill_((inset + 0.5 < slack * (box.right - box.left)[..., None]).flatten(0, 1), _FREE)
-    peaks.masked_fill_(((inset < 0) | ~box.valid[..., None]).flatten(0, 1), _UNCOVERED)
+    peaks.masked_fill_(outside.flatten(0, 1), _UNCOVERED)
 
     table.fill_(_UNCOVERED)
     for run in (first, second):

@@ -48,7 +48,7 @@ class Objective:
                 )
             if teacher is not None:
                 weight = settings.teacher_weight * ramp(batch.progress, *TEACHER_RAMP)
-                loss = loss + weight * against(teacher_masks(teacher, batch, filled))
+                loss = loss + weight * against(teacher_masks(teacher, batch, filled, settings.edge_rounds))
             return loss
 
         projection = mean(lambda view, known: projection_loss(view, filled, known))

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from .batch import Batch, ramp
 from .m2b import PixelBoxes
+from .neighbours import neighbours
 from .overlap import dice_loss, masked_mean
 
 PAIR_STRIDE = 4
@@ -70,12 +71,7 @@ def mean_field_masks(logits: Tensor, batch: Batch, filled: Tensor) -> Tensor:
 
 def _neighbours(maps: Tensor, dilation: int) -> Tensor:
     """`(8, B, C, H, W)`: each pixel's eight neighbours, and zeros beyond the edge."""
-    height, width = maps.shape[2:]
-    padded = functional.pad(maps, [dilation] * 4)
-    offsets = [
-        (row * dilation, column * dilation) for row in range(3) for column in range(3) if (row, column) != (1, 1)
-    ]
-    return torch.stack([padded[..., row : row + height, column : column + width] for row, column in offsets])
+    return torch.stack(neighbours(maps, [dilation], "constant"))
 
 
 def _to_lab(rgb: Tensor) -> Tensor:

@@ -1,11 +1,14 @@
 """Heads: from an encoder's feature maps, finest first, to logits at a reduced size."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from torch import Tensor, nn
 from torch.nn import functional
 
 WIDTH = 64
+STARTING_LOGIT = -3.0
+"""Most pixels are background. Starting there saves the steps that it would take to find out."""
 
 
 def _projection(channels: int, kernel: int = 1) -> nn.Sequential:
@@ -24,6 +27,7 @@ class PyramidHead(nn.Module):
         self.lateral = nn.ModuleList(_projection(count) for count in channels)
         self.merge = nn.ModuleList(_projection(WIDTH, 3).append(nn.ReLU(inplace=True)) for _ in channels[1:])
         self.classify = nn.Conv2d(WIDTH, out_channels, 1)
+        nn.init.constant_(cast(Tensor, self.classify.bias), STARTING_LOGIT)
 
     def forward(self, features: list[Tensor]) -> Tensor:
         fused = self.lateral[-1](features[-1])

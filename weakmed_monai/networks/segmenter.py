@@ -1,6 +1,7 @@
 """A timm encoder with a segmentation head."""
 
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -10,39 +11,48 @@ from ..errors import WeakMedError
 from .heads import ProductHead, PyramidHead, resized
 
 _HEADS = {"pyramid": (PyramidHead, 4), "product": (ProductHead, 3)}
-"""Each head, and how many of the encoder's last stages it reads."""
+"""Each head, and how many of the encoder's last stages it reads at most."""
+FINEST_STRIDE = 4
 
 
 class Segmenter(nn.Module):
     """Takes `(B, 3, H, W)` images from 0 to 1, and gives `(B, out_channels, H, W)` logits.
 
-    Building one never downloads: the encoder is random until `load_encoder` is called. `image_size` matters only to
-    encoders that are built for one size, such as ViT and Swin, whose input is resized to it.
+    Building one never downloads: the encoder is random until `load_encoder` is called. Its stages coarser than
+    `max_stride` are cut off. `image_size` matters only to encoders that are built for one size, such as ViT and Swin,
+    whose input is resized to it.
     """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, encoder: str, out_channels: int, *, head: str = "pyramid", image_size: int = 224) -> None:
+    def __init__(
+        self, encoder: str, out_channels: int, *, head: str = "pyramid", max_stride: int = 32, image_size: int = 224
+    ) -> None:
         super().__init__()
         if not timm.is_model(encoder):
             raise WeakMedError(f"`encoder` is {encoder!r}, which timm does not have. See `timm.list_models()`.")
         self.encoder_name = encoder
+        make_head, most_stages = _HEADS[head]
         try:
             config = timm.get_pretrained_cfg(encoder)
             self.fixed_size = image_size if config is not None and config.fixed_input_size else None
-            self.encoder = self._create_encoder()
+            with torch.device("meta"):
+                info = self._create_encoder().feature_info
+            strides = dict(zip(info.out_indices, info.reduction(), strict=True))
+            stages = [stage for stage, stride in strides.items() if FINEST_STRIDE <= stride <= max_stride]
+            self.stages = (stages or list(strides))[-most_stages:]
+            self.encoder = self._create_encoder(out_indices=self.stages)
         except (RuntimeError, AttributeError, TypeError) as error:
             raise WeakMedError(
                 f"`encoder` is {encoder!r}, from which timm gives no feature maps ({error}). Try `resnet34`."
             ) from error
-        make_head, self.stages = _HEADS[head]
-        self.head = make_head(self.encoder.feature_info.channels()[-self.stages :], out_channels)
+        self.head = make_head(self.encoder.feature_info.channels(), out_channels)
         self.channels_last_features = getattr(self.encoder, "output_fmt", None) == "NHWC"
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.encoder.pretrained_cfg[name]).view(1, -1, 1, 1))
 
-    def _create_encoder(self, **options: object) -> nn.Module:
+    def _create_encoder(self, **options: Any) -> Any:
         if self.fixed_size:
             options["img_size"] = self.fixed_size
         return timm.create_model(self.encoder_name, features_only=True, **options)
@@ -54,7 +64,7 @@ class Segmenter(nn.Module):
             if file:
                 # timm loads a feature extractor leniently, and would leave it random for another model's file.
                 timm.create_model(self.encoder_name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0)
-            pretrained = self._create_encoder(pretrained=True, pretrained_cfg_overlay=overlay)
+            pretrained = self._create_encoder(out_indices=self.stages, pretrained=True, pretrained_cfg_overlay=overlay)
         except Exception as error:
             source = file or "the Hugging Face hub"
             cause = " ".join(str(error).split())[:200]
@@ -69,7 +79,7 @@ class Segmenter(nn.Module):
         standard = (images - self.mean) / self.std
         if self.fixed_size:
             standard = nn.functional.interpolate(standard, (self.fixed_size, self.fixed_size), mode="bilinear")
-        features = self.encoder(standard)[-self.stages :]
+        features = self.encoder(standard)
         if self.channels_last_features:
             features = [feature.permute(0, 3, 1, 2) for feature in features]
         return resized(self.head(features).float().contiguous(), images)

@@ -1,0 +1,1 @@
+"""Dice of each recipe on public data sets."""

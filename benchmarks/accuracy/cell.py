@@ -1,0 +1,90 @@
+"""Train and score one cell of the grid, through the product's own trainer and evaluator."""
+
+import csv
+import time
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+from ignite.engine import Events
+
+from weakmed_monai.bundle.packaged import run_packaged
+from weakmed_monai.cases import read_truth
+from weakmed_monai.engines.evaluation import evaluate
+from weakmed_monai.engines.validation import THRESHOLDS
+from weakmed_monai.inference.predictor import Predictor
+from weakmed_monai.io import read_voxels
+from weakmed_monai.transforms.scaling import restore_labels
+
+from .grid import QUARTER, SETS, VARIANTS, Cell
+
+
+class Snapshots(list):
+    """A handler that keeps the network of each validation."""
+
+    def attach(self, trainer):
+        when = Events.ITERATION_COMPLETED(event_filter=lambda _, step: step in trainer.validation_steps)
+        trainer.add_event_handler(when, lambda: self.append(deepcopy(trainer.network)))
+
+
+def run_cell(cell: Cell, root: Path, folder: Path, settings: dict) -> dict:
+    data, run = root / cell.data, folder / "run"
+    snapshots = Snapshots()
+    start = time.process_time()
+    parser = run_packaged(
+        "train",
+        task=SETS[cell.data][0],
+        dataset_dir=_quarter_of(data, folder / "data") if cell.variant == QUARTER else data,
+        output_dir=run,
+        seed=cell.seed,
+        resume=True,
+        **settings | VARIANTS[cell.variant] | {"trainer::handlers": [snapshots]},
+    )
+    seconds = time.process_time() - start
+    trainer, predictor = parser.get_parsed_content("trainer"), Predictor.load(run)
+    result = {
+        "settings": trainer.settings.model_dump(mode="json", exclude={"task", "dataset_dir", "output_dir"}),
+        "cpu_seconds": seconds,
+        "chosen_step": trainer.recorder.history["chosen_step"],
+        "thresholds": predictor.plan.thresholds,
+        "test": evaluate(predictor, data, run, split="test", distances=False).summary,
+    }
+    if (cell.variant, cell.seed) == ("default", 0) and len(snapshots) == len(trainer.validation_steps):
+        by_masks = _choose_with_masks(snapshots, predictor.plan, trainer.data.surveys["val"])
+        result["test_chosen_with_masks"] = evaluate(by_masks, data, run, split="test", distances=False).summary
+    return result
+
+
+def _choose_with_masks(networks, plan, surveys) -> Predictor:
+    """The checkpoint and thresholds that validation would pick, from the same candidates, if it had masks."""
+    plans = [plan.model_copy(update={"thresholds": (cut,) * len(plan.task.classes)}) for cut in THRESHOLDS]
+    predictors = [Predictor(network, plan) for network in networks]
+    dice = np.full((len(surveys), len(networks), len(plans), len(plan.task.classes)), np.nan)
+    for row, survey in zip(dice, surveys, strict=True):
+        scan, truth = survey.case.scan, read_truth(survey.case, plan.task)
+        voxels = read_voxels(scan)
+        for number, predictor in enumerate(predictors):
+            logits = predictor.logits(voxels, scan.grid)
+            for cut, candidate in enumerate(plans):
+                masks = plan.task.channels(scan.grid.to_slices(restore_labels(logits, scan.grid, candidate)))
+                for channel, (found, true) in enumerate(zip(masks, truth, strict=True)):
+                    if total := np.count_nonzero(found) + np.count_nonzero(true):
+                        row[number, cut, channel] = 2 * np.count_nonzero(found & true) / total
+    scores = np.nan_to_num(np.nanmean(dice, 0))
+    best = scores.max(1).mean(1).argmax()
+    thresholds = tuple(THRESHOLDS[cut] for cut in scores[best].argmax(0))
+    return Predictor(networks[best], plan.model_copy(update={"thresholds": thresholds}))
+
+
+def _quarter_of(data: Path, folder: Path) -> Path:
+    """The same files with a `splits.csv` that keeps three of every four training patients away from training."""
+    with (data / "splits.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    kept = set(sorted({row["patient"] for row in rows if row["split"] != "test"})[::4])
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in data.iterdir():
+        if path.name != "splits.csv" and not (folder / path.name).exists():
+            (folder / path.name).symlink_to(path.resolve())
+    lines = [f"{row['id']},{row['patient']},{row['split'] if row['patient'] in kept else 'test'}" for row in rows]
+    (folder / "splits.csv").write_text("\n".join(["id,patient,split", *lines]))
+    return folder
