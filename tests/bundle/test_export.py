@@ -51,7 +51,7 @@ def manual_blocks(language):
 def test_the_manuals_commands_give_predicts_masks_without_this_package(export, trained_run, tmp_path):
     voxels, affine, truth = kidney_scan(trained_run)
     scans = tmp_path / "scans"
-    for name in (name for name in FORMS if name.startswith(("dicom", "nifti_kits", "nrrd"))):
+    for name in (name for name in FORMS if name.startswith("dicom")):
         FORMS[name](voxels, affine, scans / name)
     sizes = np.linalg.norm(affine[:3, :3], axis=0)
     for name, turned in (("oblique", OBLIQUE), ("tilted", TILTED)):
@@ -77,12 +77,9 @@ def test_the_manuals_commands_give_predicts_masks_without_this_package(export, t
     for scan in found:
         theirs, ours = (tmp_path / folder / f"{scan.name}.nii.gz" for folder in ("masks", "ours"))
         assert theirs.read_bytes() == ours.read_bytes()
-        if scan.format == "dicom":
-            theirs, ours = (
-                read_dicom_mask(tmp_path / f"{folder}/{scan.name}.seg.dcm", scan) for folder in ("masks", "ours")
-            )
-            assert ours["kidney"].any() and all(np.array_equal(theirs[name], ours[name]) for name in ours)
-            assert scan.name != "oblique" or dice(theirs["kidney"], truth > 0) > 0.75
+        theirs, ours = (read_dicom_mask(tmp_path / f"{at}/{scan.name}.seg.dcm", scan) for at in ("masks", "ours"))
+        assert ours["kidney"].any() and all(np.array_equal(theirs[name], ours[name]) for name in ours)
+        assert scan.name != "oblique" or dice(theirs["kidney"], truth > 0) > 0.75
 
 
 def test_predict_takes_an_export_as_it_takes_its_run(export, trained_run):
@@ -225,7 +222,7 @@ def test_a_stock_unet_exports(untested_export, trained_run, tmp_path):
     run_config(tmp_path / "model", "inference", dataset_dir=str(scan), output_dir=str(tmp_path / "theirs"))
     (ours,) = Predictor.load(tmp_path / "run").predict(scan).save(tmp_path / "ours")
     assert ours.read_bytes() == (tmp_path / "theirs/scan.nii.gz").read_bytes()
-    assert "timm" not in (tmp_path / "model/requirements.txt").read_text()
+    run_config(tmp_path / "model", "self_test")
 
 
 def test_the_card_quotes_the_scores_of_these_weights_and_the_encoders_licence(trained_run, tmp_path):

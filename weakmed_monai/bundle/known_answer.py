@@ -18,7 +18,7 @@ from ..plan import Plan
 from .traced import FILES, load_traced
 
 ANSWER = "tests/answer.npz"
-LOGIT_TOLERANCE = {"atol": 0.01, "rtol": 0.005}
+LOGIT_TOLERANCE, RELATIVE_TOLERANCE = 0.01, 0.005
 """Logits are kept in half precision, whose steps are up to a thousandth of the value."""
 MASK_TOLERANCE = 0.001
 """The share of voxels that may fall on the other side of a threshold."""
@@ -53,9 +53,10 @@ def check_known_answer(folder: Path, network: nn.Module, plan: Plan, device: str
     ):
         logits, mask = torch.from_numpy(answer["logits"]).float(), answer["mask"]
     paths = [folder / name for name in FILES.values() if (folder / name).exists()]
-    for name, model in {"model.pt": network, **{path.name: load_traced(path) for path in paths}}.items():
+    models: dict[str, Network] = {"model.pt": network, **{path.name: load_traced(path) for path in paths}}
+    for name, model in models.items():
         found, labels = _answer(partial(_in_single_precision, model), folder, plan, "cpu")
-        if found.shape != logits.shape or not np.allclose(found.float(), logits, **LOGIT_TOLERANCE):
+        if found.shape != logits.shape or not np.allclose(found.float(), logits, RELATIVE_TOLERANCE, LOGIT_TOLERANCE):
             raise _failure(f"{name} gives other logits")
         if (labels != mask).mean() > MASK_TOLERANCE:
             raise _failure(f"{name} gives another mask")

@@ -74,6 +74,7 @@ def load_traced(path: Path) -> Network:
             return torch.jit.load(path, "cpu")
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

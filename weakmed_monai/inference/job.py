@@ -18,11 +18,13 @@ class Job(Options):
     """Files and folders."""
     output_dir: Location
     formats: tuple[OutputFormat, ...] = Field(
-        (), description="any of nifti,png,seg,rtstruct (default: nifti or png, and also seg for DICOM)"
+        default=(), description="any of nifti,png,seg,rtstruct (default: nifti or png, and also seg for DICOM)"
     )
-    probabilities: bool = Field(False, description="also write a probability map for each class")
-    overwrite: bool = Field(False, description="replace the outputs of an earlier prediction")
-    force: bool = Field(False, description="segment scans whose modality, spacing or values do not suit the model")
+    probabilities: bool = Field(default=False, description="also write a probability map for each class")
+    overwrite: bool = Field(default=False, description="replace the outputs of an earlier prediction")
+    force: bool = Field(
+        default=False, description="segment scans whose modality, spacing or values do not suit the model"
+    )
 
     @field_validator("dataset_dir", mode="before")
     @classmethod

@@ -11,10 +11,16 @@ from ..values import Value
 class Options(Value):
     """Each field is a key of `inference.json` and `evaluate.json`, and a flag of `weakmed predict` and `evaluate`."""
 
-    flip: bool = Field(False, description="average over each slice and its mirror image, in twice the network's time")
-    ensemble: tuple[Location, ...] = Field((), description="another run or export to average with; may be repeated")
+    flip: bool = Field(
+        default=False, description="average over each slice and its mirror image, in twice the network's time"
+    )
+    ensemble: tuple[Location, ...] = Field(
+        default=(), description="another run or export to average with; may be repeated"
+    )
     keep_largest: int | None = Field(
-        None, ge=1, description="keep the N largest pieces of each outermost class, with whatever lies inside them"
+        default=None,
+        ge=1,
+        description="keep the N largest pieces of each outermost class, with whatever lies inside them",
     )
 
     @field_validator("ensemble", mode="before")

@@ -1,6 +1,7 @@
 """The sizes of what was found: `volumes.csv` has a row for each class, and `lesions.csv` one for each lesion."""
 
 import csv
+import json
 from collections.abc import Collection
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from ..errors import WeakMedError, reading
 from ..geometry import Grid
-from ..io import Scan, atomic_path
+from ..io import Scan
+from ..io.spreadsheet import safe_cell, write_csv
+from ..metrics.mask_scores import voxel_sizes
 from ..tasks import Task
 from .pieces import Piece, class_mask, class_values, find_pieces
 
@@ -18,12 +21,13 @@ COLUMNS = {
     "volumes.csv": ["case", "class", "label", "voxels", "volume_ml", "note", "input"],
     "lesions.csv": ["case", "class", "lesion", "voxels", "volume_ml", "i", "j", "k", "right_mm", "front_mm", "up_mm"],
 }
+TEXT_COLUMNS = {"case", "class", "note", "input"}
 
 
 def measure(label_map: np.ndarray, scan: Scan, task: Task) -> dict[str, Rows]:
     """One scan's rows for each table. A class includes those inside it, and a picture has pixels but no ml."""
     grid, slices = scan.grid, scan.grid.to_slices(label_map)
-    voxel_ml = _voxel_ml(grid)
+    voxel_ml = grid.to_slices(voxel_sizes(grid))
     doubted = grid.is_volume and (grid.has_placeholder_spacing or not scan.has_orientation)
     note = "the file's geometry looks like a placeholder, so check it before trusting ml or mask" if doubted else ""
     listed = [item for item in task.classes if item.lesion] or task.classes
@@ -38,19 +42,12 @@ def measure(label_map: np.ndarray, scan: Scan, task: Task) -> dict[str, Rows]:
         for labels, weights in zip(slices, voxel_ml, strict=True):
             mask = class_mask(labels, values)
             if mask.any():
-                count, volume = count + np.count_nonzero(mask), volume + weights[mask].sum()
+                count, volume = count + int(np.count_nonzero(mask)), volume + weights[mask].sum()
         volumes.append([scan.name, item.name, channel + 1, count, in_ml(volume), note, str(scan.path)])
         for number, piece in enumerate(find_pieces(slices, task, channel) if item in listed else (), 1):
             volume = voxel_ml[piece.window].sum(where=piece.mask)
             lesions.append([scan.name, item.name, number, piece.size, in_ml(volume), *_centre(piece, grid)])
     return dict(zip(COLUMNS, (volumes, lesions), strict=True))
-
-
-def _voxel_ml(grid: Grid) -> np.ndarray:
-    """`(S, H, W)`. An unevenly spaced slice reaches half-way to each of its neighbours."""
-    steps = np.eye(3) if grid.affine is None else grid.affine[:3, :3]
-    thickness = 1 if grid.slice_origins is None else np.gradient((grid.slice_origins @ np.linalg.inv(steps).T)[:, 2])
-    return grid.to_slices(np.broadcast_to(abs(np.linalg.det(steps)) / 1000 * thickness, grid.shape))
 
 
 def _centre(piece: Piece, grid: Grid) -> list[object]:
@@ -66,29 +63,25 @@ def _centre(piece: Piece, grid: Grid) -> list[object]:
     return np.concatenate([index, grid.index_to_world(index)]).round(1).tolist()
 
 
-def read_table(path: Path) -> list[list[str]]:
+def read_table(path: Path) -> Rows:
     """The rows that earlier predictions left in a table. Any other file of that name is refused."""
     if not path.exists():
         return []
     with reading(path, "a table of `weakmed predict`", "Move it away, or choose another output folder."):
-        with path.open(newline="", encoding="utf-8-sig", errors="surrogateescape") as file:
-            header, *rows = csv.reader(file)
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            header, *rows = filter(None, csv.reader(file))
         if header != COLUMNS[path.name]:
             raise WeakMedError(f"{path} exists with other columns than ours. Move it away, or choose another folder.")
-    return [row for row in rows if row]
+        return [
+            [
+                json.loads(cell) if cell and key not in TEXT_COLUMNS else cell
+                for key, cell in zip(header, row, strict=True)
+            ]
+            for row in rows
+        ]
 
 
 def update_table(path: Path, cases: Collection[str], rows: Rows) -> None:
     """Replace the rows of these cases, and keep those of the others."""
-    replaced = set(map(_as_text, cases))
-    kept = [row for row in read_table(path) if row[0] not in replaced]
-    with (
-        atomic_path(path) as temporary,
-        temporary.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file,
-    ):
-        csv.writer(file).writerows([COLUMNS[path.name], *kept, *([*map(_as_text, row)] for row in rows)])
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    replaced = set(map(safe_cell, cases))
+    write_csv(path, COLUMNS[path.name], [*(row for row in read_table(path) if row[0] not in replaced), *rows])

@@ -60,7 +60,9 @@ class _Segments(np.ndarray):
     """highdicom sums over the segments to see if they overlap, which NumPy would do in 8 bytes a voxel."""
 
     def sum(self, *args: Any, **kwargs: Any) -> Any:
-        return np.asarray(self).sum(*args, **{"dtype": np.uint8} if kwargs == {"axis": -1} else {}, **kwargs)
+        if kwargs == {"axis": -1}:
+            kwargs["dtype"] = np.uint8
+        return np.asarray(self).sum(*args, **kwargs)
 
 
 def _pixels(planes: np.ndarray, kept: list[int], task: Task) -> np.ndarray:

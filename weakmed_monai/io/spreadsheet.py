@@ -14,10 +14,10 @@ def write_csv(path: Path, headings: Sequence[str], rows: Iterable[Sequence[objec
         temporary.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
     ):
         # Quoted text stays one cell even in a spreadsheet that also splits at semicolons or tabs.
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in (headings, *rows))
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(safe_cell, row) for row in (headings, *rows))
 
 
-def _cell(value: object) -> object:
+def safe_cell(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"
     return float(f"{value:.7g}") if isinstance(value, float) else value

@@ -61,20 +61,20 @@ def piece_scores(predicted: np.ndarray, true: np.ndarray, grid: Grid) -> list[tu
     sizes, hits, extras = (
         np.bincount(numbers, minlength=count + 1)[1:] for numbers in (pieces[true], pieces[predicted & true], owners)
     )
-    amounts = np.bincount(pieces[true], _voxel_sizes(grid)[window][true])[1:]
+    amounts = np.bincount(pieces[true], voxel_sizes(grid)[window][true])[1:]
     diameters = np.cbrt(6000 / np.pi * amounts) if grid.is_volume else np.sqrt(4 / np.pi * amounts)
     return list(zip(diameters.tolist(), (2 * hits / (sizes + hits + extras)).tolist(), strict=True))
 
 
 def mask_size(mask: np.ndarray, grid: Grid) -> float:
     """In ml, or in a picture in pixels."""
-    sizes = _voxel_sizes(grid)
+    sizes = voxel_sizes(grid)
     if grid.slice_origins is None:
         return float(np.count_nonzero(mask) * sizes.flat[0])
     return float(sizes.sum(where=mask))
 
 
-def _voxel_sizes(grid: Grid) -> np.ndarray:
+def voxel_sizes(grid: Grid) -> np.ndarray:
     """Of `grid.shape`. An unevenly spaced slice reaches half-way to each of its neighbours."""
     if grid.affine is None:
         return np.broadcast_to(1.0, grid.shape)
