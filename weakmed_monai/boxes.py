@@ -1,15 +1,17 @@
-"""Boxes on slices: the only label that training sees.
+"""Boxes on slices: the label that training sees.
 
 A box is `(top, left, bottom, right, class)` in pixel edges of the slice frame: the lower corner, the exclusive upper
 corner, and the class channel. A 2 x 3 patch at the top left of an image is `(0, 0, 2, 3, class)`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 PADDING = -1
 """The class of a row that only fills a batch up to a fixed size."""
+OUTSIDE = -1
+"""The class of a mark that lies on none of the classes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,24 +21,61 @@ class SliceBoxes:
     `rows` is `(N, 6)` float32: the slice, then a box. They are kept sorted and unique, so that the order in which a
     file lists its boxes never changes a training run. `known` is `(S, C)` bool: where it is true, the slice's boxes
     of that class are complete and the rest of the slice is background. Elsewhere nothing is claimed.
+
+    `blocks` is `(M, 7)`: 3D boxes, as the first slice, top, left, then the slice after the last, bottom, right, and the
+    class. Their sections are added to `rows`. An object lies inside such a section, but need not reach its sides.
+
+    `marks` is `(K, 4)`: the pixels under points and scribbles, as the slice, row, column and class or `OUTSIDE`. A mark
+    says nothing about other pixels, and so does not make a slice `known`.
     """
 
     rows: np.ndarray
     known: np.ndarray
+    blocks: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    marks: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "rows", np.unique(np.asarray(self.rows, np.float32).reshape(-1, 6), axis=0))
+        for name, width in (("blocks", 7), ("marks", 4)):
+            object.__setattr__(self, name, _sorted_rows(getattr(self, name), width))
+        rows = np.concatenate([np.reshape(self.rows, (-1, 6)), sections(self.blocks)])
+        object.__setattr__(self, "rows", _sorted_rows(rows, 6))
 
     def on_slice(self, index: int) -> np.ndarray:
         """The `(N, 5)` boxes of one slice."""
-        start, stop = np.searchsorted(self.rows[:, 0], [index, index + 1])
-        return self.rows[start:stop, 1:]
+        return _on_slice(self.rows, index)
+
+    def marks_on_slice(self, index: int) -> np.ndarray:
+        """The `(K, 3)` marks of one slice."""
+        return _on_slice(self.marks, index)
+
+    def of_slices(self, indices: np.ndarray) -> "SliceBoxes":
+        """The labels of a stack of those slices alone. `indices` ascend."""
+        rows, marks = (table[np.isin(table[:, 0], indices)] for table in (self.rows, self.marks))
+        blocks = self.blocks.copy()
+        for table, columns in ((rows, 0), (marks, 0), (blocks, [0, 3])):
+            table[:, columns] = np.searchsorted(indices, table[:, columns])
+        return SliceBoxes(rows, self.known[indices], blocks[blocks[:, 3] > blocks[:, 0]], marks)
 
     def counts(self) -> np.ndarray:
         """`(S, C)`: how many boxes each slice has of each class."""
         counts = np.zeros(self.known.shape, int)
         np.add.at(counts, (self.rows[:, 0].astype(int), self.rows[:, 5].astype(int)), 1)
         return counts
+
+
+def _sorted_rows(table: np.ndarray, width: int) -> np.ndarray:
+    return np.unique(np.asarray(table, np.float32).reshape(-1, width), axis=0)
+
+
+def _on_slice(table: np.ndarray, index: int) -> np.ndarray:
+    start, stop = np.searchsorted(table[:, 0], [index, index + 1])
+    return table[start:stop, 1:]
+
+
+def sections(blocks: np.ndarray) -> np.ndarray:
+    """The `(N, 6)` rows of `(M, 7)` 3D boxes: one for each slice of each."""
+    rows = [(index, *block[[1, 2, 4, 5, 6]]) for block in blocks for index in range(int(block[0]), int(block[3]))]
+    return np.array(rows, np.float32).reshape(-1, 6)
 
 
 def boxes_from_masks(masks: np.ndarray) -> SliceBoxes:

@@ -59,6 +59,7 @@ class Settings(Value):
     complete: bool = Field(False, description="declare that whatever has no box is background")
     pretrained: bool = Field(True, description="start from the encoder's pretrained weights")
     encoder_weights: Location | None = Field(None, description="a local file with those weights, in place of the hub")
+    init_from: Location | None = Field(None, description="fine-tune this run or export, with the same or other classes")
     resume: bool = Field(False, description="go on from the last checkpoint in the output folder")
     save_every: int = Field(200, ge=1, description="steps between checkpoints to resume from")
     validations: int = Field(4, ge=1, description="how many times to validate, spread over the second half")

@@ -27,6 +27,8 @@ class Case:
     """The class of each label value, where `dataset.json` says. It takes the place of the task's encodings."""
     complete: bool = False
     """Whether a class that has no mask file or DICOM segment is known to be absent."""
+    train_on_mask: bool = False
+    """Whether the user marked the case as fully labelled, so that training reads its mask and not only its boxes."""
 
     @property
     def is_labelled(self) -> bool:

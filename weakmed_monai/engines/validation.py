@@ -8,7 +8,6 @@ import torch
 from monai.engines import Evaluator
 from torch import nn
 
-from ..boxes import SliceBoxes
 from ..data.cache import CachedCase
 from ..inference.window import predict_slices
 from ..metrics.box_scores import box_overlap
@@ -40,9 +39,7 @@ class BoxEvaluator(Evaluator):
     def _iteration(self, engine: Evaluator, batchdata: Any) -> dict:
         case, indices = batchdata
         logits = predict_slices(self.network, case.slices(), self.plan, case.context_step, self.state.device, indices)
-        rows = case.boxes.rows[np.isin(case.boxes.rows[:, 0], indices)]
-        rows[:, 0] = np.searchsorted(indices, rows[:, 0])
-        boxes = SliceBoxes(rows, case.boxes.known[indices])
+        boxes = case.boxes.of_slices(indices)
         probabilities = logits.float().sigmoid().numpy().swapaxes(0, 1)
         self.overlaps.append(np.array([box_overlap(probabilities > cut, boxes) for cut in THRESHOLDS]))
         return {}

@@ -56,7 +56,9 @@ def scale_slices(voxels: np.ndarray, grid: Grid, plan: Plan, device: torch.devic
 def scale_boxes(boxes: SliceBoxes, grid: Grid, plan: Plan) -> SliceBoxes:
     """Take boxes from the pixels of the scan's slices to those of `scale_slices`."""
     factors = np.divide(plan.scaled_size(grid), grid.slice_shape[1:])
-    return SliceBoxes(boxes.rows * [1, *factors, *factors, 1], boxes.known)
+    rows, blocks = boxes.rows * [1, *factors, *factors, 1], boxes.blocks * [1, *factors, 1, *factors, 1]
+    marks = np.floor((boxes.marks + np.array([0, 0.5, 0.5, 0])) * [1, *factors, 1])
+    return SliceBoxes(rows, boxes.known, blocks, marks)
 
 
 def channel_sources(indices: np.ndarray, shape: tuple[int, ...], context_step: int) -> tuple[np.ndarray, np.ndarray]:
