@@ -48,6 +48,15 @@ class SliceBoxes:
         """The `(K, 3)` marks of one slice."""
         return _on_slice(self.marks, index)
 
+    def blocks_on_slice(self, index: int) -> np.ndarray:
+        """The `(M, 7)` 3D boxes that hold one slice."""
+        return self.blocks[(self.blocks[:, 0] <= index) & (index < self.blocks[:, 3])]
+
+    def without_blocks(self) -> "SliceBoxes":
+        """Only the boxes that were drawn on their slice."""
+        cut = set(map(tuple, sections(self.blocks).tolist()))
+        return SliceBoxes(self.rows[[tuple(row) not in cut for row in self.rows.tolist()]], self.known)
+
     def of_slices(self, indices: np.ndarray) -> "SliceBoxes":
         """The labels of a stack of those slices alone. `indices` ascend."""
         rows, marks = (table[np.isin(table[:, 0], indices)] for table in (self.rows, self.marks))
@@ -61,6 +70,13 @@ class SliceBoxes:
         counts = np.zeros(self.known.shape, int)
         np.add.at(counts, (self.rows[:, 0].astype(int), self.rows[:, 5].astype(int)), 1)
         return counts
+
+    def marked(self) -> np.ndarray:
+        """`(S, C)`: whether each slice has a mark of each class."""
+        marked = np.zeros(self.known.shape, bool)
+        index, _, _, channel = self.marks[self.marks[:, 3] != OUTSIDE].astype(int).T
+        marked[index, channel] = True
+        return marked
 
 
 def _sorted_rows(table: np.ndarray, width: int) -> np.ndarray:
@@ -108,6 +124,17 @@ def filled_masks(boxes: SliceBoxes, size: tuple[int, ...]) -> np.ndarray:
     for row in boxes.rows:
         masks[int(row[5]), int(row[0])][pixel_window(row[1:])] = True
     return masks
+
+
+def moved_sides(boxes: np.ndarray, share: float, size: tuple[int, ...] | None = None) -> np.ndarray:
+    """Move each side of `(N, 5)` boxes outwards by a share of the box's length, or inwards by a negative one.
+
+    Given the slice's `size`, a side on its border stays there.
+    """
+    steps = np.tile(boxes[:, 2:4] - boxes[:, :2], 2) * [-share, -share, share, share]
+    if size is not None:
+        steps *= np.hstack([boxes[:, :2] > 0, boxes[:, 2:4] < size])
+    return boxes + np.pad(steps, ((0, 0), (0, 1)))
 
 
 def pad_boxes(boxes: np.ndarray, count: int) -> np.ndarray:

@@ -26,6 +26,10 @@ class Plan(Value):
     """The CT values that become 0 and 1. Unset, each scan is stretched between its own percentiles."""
     context_mm: float = 0.0
     """How far below and above a slice its first and third channel are taken."""
+    box_margin: float = 0.0
+    """How far the training boxes' sides lie outside their objects on average, as a share of a box's length."""
+    box_scatter: float = 0.0
+    """How far a side may lie from that average, either way."""
     thresholds: tuple[float, ...] = ()
     """For each class, the probability above which a pixel belongs to it. Empty means 0.5."""
     spacing_range_mm: tuple[float, float] | None = None

@@ -25,9 +25,9 @@ _PAPER: dict[str, Any] = {
     "learning_rate": 0.01,
     "augmentation": "paper",
     "batch_dice": False,
-    "background_weight": 0.0,
     "teacher_weight": 0.0,
     "context_mm": 0.0,
+    "tight_boxes": True,
 }
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
@@ -76,9 +76,9 @@ class Settings(Value):
     )
     m2b: bool = Field(True, description="apply Mask-to-Box")
     sc_weight: float = Field(1.0, ge=0, description="the weight of scale consistency")
+    tight_boxes: bool = Field(False, description="take every box as tight on its slice, and measure no looseness")
     batch_dice: bool = Field(True, description="take the Dice loss over the batch, not over each image")
-    background_weight: float = Field(0.5, ge=0, description="the weight of the background loss")
-    teacher_weight: float = Field(1.0, ge=0, description="the weight of the teacher's masks")
+    teacher_weight: float = Field(3.0, ge=0, description="the weight of the teacher's masks")
     edge_rounds: int = Field(8, ge=0, description="rounds of moving the teacher's masks onto the image's edges")
     head: Literal["pyramid", "product"] = Field("pyramid", description="pyramid, or the paper's product")
     optimiser: Literal["default", "paper"] = Field("default", description="default (AdamW, cosine) or paper (SGD)")

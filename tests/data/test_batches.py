@@ -28,6 +28,7 @@ def phantoms(tmp_path):
 def test_boxes_sit_on_their_objects_in_cropped_and_padded_slices(phantoms, tmp_path, pixel_size):
     data = prepared(phantoms, recipe="masks", pixel_size=pixel_size)
     batch, _ = Batches(data.cache("train", tmp_path), data.plan, data.settings)[0]
+    batch = batch._replace(dense=batch.dense > 0)
     filled = fill_boxes(batch.boxes, batch.known.shape)
     assert (batch.dense & filled).sum() > 0.99 * batch.dense.sum() > 0.5 * filled.sum()
     low, high = data.plan.window_hu

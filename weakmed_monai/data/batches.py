@@ -6,17 +6,23 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from ..boxes import pad_boxes
 from ..losses.batch import Batch
 from ..plan import Plan
 from ..settings import Settings
-from ..transforms.scaling import channel_sources
 from .augment import Augmentation
 from .cache import CachedCase
+from .crops import Crop, Cropper
 
 TARGET_SHARE = 0.7
 """This share of crops is drawn round a box, evenly over the classes. The rest is drawn anywhere, on empty slices
 too, so that a whole scan does not grow organs."""
+MASK_SHARE = 0.25
+"""Where only some cases are fully labelled, this share of crops is drawn among them alone."""
+STACK = 3
+"""A 3D box is seen through this many slices at once, evenly spaced."""
+
+Places = dict[int | None, np.ndarray]
+"""Rows of a case's number and a slice: those that show each class and, under None, all that have any label."""
 
 
 class Batches(Dataset):
@@ -27,11 +33,18 @@ class Batches(Dataset):
         self.size = plan.image_size
         self.settings = settings
         self.augmentation = Augmentation.named(settings.augmentation, plan)
-        counts = np.concatenate([case.boxes.counts() for case in cases])
-        places = np.array([(n, index) for n, case in enumerate(cases) for index in range(len(case.boxes.known))])
-        self.most_boxes = int(counts.sum(1).max())
-        self.anywhere = places[np.concatenate([case.boxes.known.any(1) for case in cases])]
-        self.by_class = [(channel, places[column > 0]) for channel, column in enumerate(counts.T) if column.any()]
+        self.cropper = Cropper(cases, plan, settings)
+        masked = [number for number, case in enumerate(cases) if case.masks_file]
+        self.places = self._places(range(len(cases)))
+        self.masked_places = self._places(masked) if 0 < len(masked) < len(cases) else None
+
+    def _places(self, numbers: Sequence[int]) -> Places:
+        labels = [self.cases[number].boxes for number in numbers]
+        slices = np.array([(n, index) for n in numbers for index in range(len(self.cases[n].boxes.known))])
+        counts = np.concatenate([boxes.counts() + boxes.marked() for boxes in labels])
+        known = np.concatenate([boxes.known.any(1) for boxes in labels])
+        by_class = {channel: slices[column > 0] for channel, column in enumerate(counts.T) if column.any()}
+        return {None: slices[known | np.concatenate([_has_marks(self.cases[n]) for n in numbers])], **by_class}
 
     def __len__(self) -> int:
         return self.settings.max_steps
@@ -39,41 +52,48 @@ class Batches(Dataset):
     def __getitem__(self, step: int) -> tuple[Batch, tuple[int, ...]]:
         rng = np.random.default_rng([self.settings.seed, step])
         count = self.settings.batch_size
-        crops = zip(*(self._draw_crop(rng) for _ in range(count)), strict=True)
-        image, boxes, known, dense = (torch.from_numpy(np.stack(part)) for part in crops)
-        warps, colours = self.augmentation.draw_warps(rng, count), self.augmentation.draw_colours(rng, count)
-        batch = Batch(image, boxes, known, dense, warps, colours, torch.tensor(step / len(self)))
+        crops: list[Crop] = []
+        stacks: list[int] = []
+        while room := count - len(crops):
+            # Stacks take several places each, so a draw by chance would crowd out the empty slices.
+            turn = len(crops) / count if self.cropper.most_blocks else None
+            stack = self._draw_stack(rng, turn, room)
+            stacks += [len(crops)] * len(stack)
+            crops += stack
+        parts = (torch.from_numpy(np.stack(part)) for part in zip(*crops, strict=True))
+        batch = Batch(
+            **dict(zip(Crop._fields, parts, strict=True)),
+            stacks=torch.tensor(stacks),
+            warps=self.augmentation.draw_warps(rng, count),
+            colours=self.augmentation.draw_colours(rng, count),
+            progress=torch.tensor(step / len(self)),
+        )
         return batch, self.augmentation.draw_sizes(rng, self.size)
 
-    def _draw_crop(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        channel, places = None, self.anywhere
-        if rng.random() < TARGET_SHARE:
-            channel, places = self.by_class[rng.integers(len(self.by_class))]
-        number, index = rng.choice(places)
-        case = self.cases[number]
-        slices, boxes = case.slices(), case.boxes.on_slice(index)
-        extent = np.array(slices.shape[2:])
+    def _draw_stack(self, rng: np.random.Generator, turn: float | None, room: int) -> list[Crop]:
+        """One crop or, round a 3D box, the same window on several of its slices."""
+        places = self.masked_places if self.masked_places and rng.random() < MASK_SHARE else self.places
+        channels = [channel for channel in places if channel is not None]
+        on_target = (rng.random() if turn is None else turn) < TARGET_SHARE and channels
+        channel = channels[rng.integers(len(channels))] if on_target else None
+        number, index = rng.choice(places[channel])
+        case, indices = self.cases[number], np.array([index])
+        extent = np.array(case.slices().shape[2:])
 
         if channel is None:
             corner = rng.uniform(0, extent) - self.size / 2
         else:
-            box = rng.choice(boxes[boxes[:, 4] == channel])
+            marks = case.boxes.marks_on_slice(index)
+            targets = np.concatenate([case.boxes.on_slice(index), marks[:, [0, 1, 0, 1, 2]]])
+            box = rng.choice(targets[targets[:, 4] == channel])
             corner = box[:2] + rng.random(2) * (box[2:4] - self.size - box[:2])
+            blocks = case.boxes.blocks_on_slice(index)
+            for first, stop in blocks[(blocks[:, [1, 2, 4, 5, 6]] == box).all(1)][:1, [0, 3]]:
+                depth = min(STACK, room) if self.cropper.most_blocks else 1
+                indices = np.unique((first + (np.arange(depth) + rng.random()) / depth * (stop - first)).astype(int))
         corner = np.where(extent > self.size, corner.clip(0, extent - self.size), (extent - self.size) / 2).astype(int)
-        start, stop = np.maximum(corner, 0), np.minimum(corner + self.size, extent)
-        source, target = (tuple(map(slice, start - origin, stop - origin)) for origin in (0, corner))
+        return [self.cropper.crop(number, index, corner, indices) for index in indices]
 
-        image = np.zeros((3, self.size, self.size), np.float16)
-        image[:, *target] = slices[:, :, *source][channel_sources(np.array(index), slices.shape, case.context_step)]
-        known = np.empty((case.boxes.known.shape[1], self.size, self.size), bool)
-        known[:] = case.boxes.known[index][:, None, None]
-        # A box that the crop cuts need not be reached within it. An unknown rim on the cut sides tells M2B so.
-        cut_before, cut_after = start > 0, stop < extent
-        known[:, 0] &= ~cut_before[0]
-        known[:, :, 0] &= ~cut_before[1]
-        known[:, -1] &= ~cut_after[0]
-        known[:, :, -1] &= ~cut_after[1]
-        dense = np.zeros(known.shape if case.masks_file else 0, bool)
-        if case.masks_file:
-            dense[:, *target] = case.masks()[index, :, *source]
-        return image, pad_boxes(boxes - [*corner, *corner, 0], self.most_boxes), known, dense
+
+def _has_marks(case: CachedCase) -> np.ndarray:
+    return np.isin(np.arange(len(case.boxes.known)), case.boxes.marks[:, 0])

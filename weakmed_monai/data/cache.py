@@ -13,6 +13,7 @@ from ..io import read_voxels
 from ..io.atomic import atomic_path
 from ..plan import Plan
 from ..transforms.scaling import resize, scale_boxes, scale_slices
+from .looseness import tighten
 from .planning import Survey
 
 LAYOUT_VERSION = 1
@@ -51,7 +52,8 @@ def cache_case(survey: Survey, plan: Plan, folder: Path, *, with_masks: bool) ->
         masks = np.concatenate([resize(torch.tensor(one.copy())[None].float(), size).numpy() >= 0.5 for one in truth])
         masks_file = folder / f"{hashlib.sha256(key.encode() + masks.tobytes()).hexdigest()}.npy"
         _save(masks_file, masks)
-    return CachedCase(scale_boxes(survey.boxes, scan.grid, plan), plan.context_step(scan.grid), slices_file, masks_file)
+    boxes = scale_boxes(tighten(survey.boxes, plan.box_margin, scan.grid), scan.grid, plan)
+    return CachedCase(boxes, plan.context_step(scan.grid), slices_file, masks_file)
 
 
 def _save(path: Path, array: np.ndarray) -> None:

@@ -12,6 +12,7 @@ from ..cases.checks import fingerprint
 from ..plan import Plan
 from ..settings import Settings
 from ..tasks import Task
+from .looseness import edge_profiles, measure_looseness
 
 SAMPLED_BOXES = 32
 SAMPLES_A_SIDE = 8
@@ -35,6 +36,7 @@ class Survey:
     extremes: tuple[float, float]
     box_values: list[np.ndarray]
     """For each class, a sample of the values in the middle of its boxes."""
+    edge_profiles: tuple[np.ndarray, int]
     fingerprint: str | None = None
     """By this, scoring knows the image again under any name and in any format."""
 
@@ -53,7 +55,8 @@ def survey_case(case: Case, voxels: np.ndarray, boxes: SliceBoxes) -> Survey:
     digest = hashlib.sha256(f"{voxels.dtype}{voxels.shape}{voxels.strides}".encode())
     digest.update(voxels.ravel("K").data)
     extremes = float(voxels.min()), float(voxels.max())
-    return Survey(case, boxes, digest.hexdigest(), extremes, box_values, fingerprint(case, voxels))
+    profiles = edge_profiles(case.scan.grid.to_slices(voxels), boxes)
+    return Survey(case, boxes, digest.hexdigest(), extremes, box_values, profiles, fingerprint(case, voxels))
 
 
 def derive_plan(surveys: Sequence[Survey], task: Task, settings: Settings) -> Plan:
@@ -65,8 +68,10 @@ def derive_plan(surveys: Sequence[Survey], task: Task, settings: Settings) -> Pl
         field_size = max(1, round(field / settings.pixel_size))
     else:
         field_size = _field_size(surveys, settings.image_size)
-    fixed_scale = volumes or task.instances or np.median([len(s.boxes.rows) for s in surveys]) >= MANY_BOXES
+    box_counts = [len(survey.boxes.rows) for survey in surveys if survey.boxes.known.any()]
+    fixed_scale = volumes or task.instances or np.median(box_counts) >= MANY_BOXES
     spacings = np.array([grid.spacing_mm for grid in grids])
+    margin, scatter = measure_looseness([] if settings.tight_boxes else [survey.edge_profiles for survey in surveys])
     return Plan(
         task=task,
         image_size=settings.image_size,
@@ -74,6 +79,8 @@ def derive_plan(surveys: Sequence[Survey], task: Task, settings: Settings) -> Pl
         pixel_size=settings.pixel_size or (field / field_size if fixed_scale else None),
         window_hu=settings.window_hu or (_window_hu(surveys) if task.modality == "CT" else None),
         context_mm=settings.context_mm if volumes else 0.0,
+        box_margin=margin,
+        box_scatter=scatter,
         spacing_range_mm=(spacings[:, 1:].min(), spacings[:, 1:].max()) if volumes else None,
         slice_step_range_mm=(spacings[:, 0].min(), spacings[:, 0].max()) if volumes else None,
         value_range=tuple(np.median([survey.extremes for survey in surveys], axis=0)) if volumes else None,

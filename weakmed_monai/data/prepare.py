@@ -40,11 +40,14 @@ class TrainingData:
             digest.update(survey.digest.encode() + survey.boxes.rows.tobytes() + survey.boxes.known.tobytes())
         return digest.hexdigest()
 
-    def cache(self, split: str, folder: Path) -> list[CachedCase]:
-        with_masks = split == "train" and self.settings.supervision == "masks"
-        surveys = self.surveys[split]
+    def cache(self, split: str, folder: Path, part: slice = slice(None)) -> list[CachedCase]:
+        def cache_one(survey: Survey) -> CachedCase:
+            with_masks = split == "train" and (self.settings.supervision == "masks" or survey.case.train_on_mask)
+            return cache_case(survey, self.plan, folder, with_masks=with_masks)
+
+        surveys = self.surveys[split][part]
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-            cases = pool.map(lambda survey: cache_case(survey, self.plan, folder, with_masks=with_masks), surveys)
+            cases = pool.map(cache_one, surveys)
             return list(tqdm(cases, f"Preparing {split} slices", len(surveys), leave=False, unit="case", disable=None))
 
 

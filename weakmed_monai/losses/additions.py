@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
-from .batch import Batch
+from .batch import UNLABELLED, Batch
 from .m2b import mask_to_box
 from .neighbours import neighbours
-from .overlap import softplus
+from .overlap import dice_loss, masked_mean, softplus
+from .planes import over_planes
 
 EDGE_SHARPNESS = 0.1
 """A neighbour loses a factor of e in weight for this share of the local contrast."""
@@ -14,25 +15,32 @@ LOWEST_PEAK = 0.3
 """A row or column in which smoothing leaves less than half of this is not lifted back to its box's side."""
 
 
-def background_loss(logits: Tensor, filled: Tensor, known: Tensor) -> Tensor:
-    """BCE outside the boxes, divided by the boxes' area, so that a spill costs as much round a small target."""
-    spill = (softplus(logits) * (known & ~filled)).sum((0, 2, 3))
-    area = (filled & known).sum((0, 2, 3))
-    return (spill / area.clamp(min=0.02 * filled[:, 0].numel())).mean()
+def dense_loss(logits: Tensor, dense: Tensor, known: Tensor) -> Tensor:
+    """BCE and Dice on the pixels of masks and marks. BCE is a mean over crops, or a mask would drown a few points."""
+    labelled, target = known & (dense != UNLABELLED), (dense > 0).float()
+    pixels = labelled.sum((2, 3))
+    bce = ((softplus(logits) - logits * target) * labelled).sum((2, 3)) / pixels.clamp(min=1)
+    return masked_mean(bce, pixels > 0) + dice_loss(logits.sigmoid(), target, labelled, batch_dice=True)
 
 
 @torch.no_grad()
-def teacher_masks(logits: Tensor, batch: Batch, filled: Tensor, edge_rounds: int) -> Tensor:
-    """Turn the teacher's logits into masks that lie in the boxes, follow the image's edges and reach all sides.
+def teacher_masks(logits: Tensor, batch: Batch, filled: Tensor, free: Tensor, edge_rounds: int) -> Tensor:
+    """Turn the teacher's logits into masks that follow the image's edges and reach all sides of the boxes.
 
-    A probability is divided by its own M2B value, which lifts the best pixel of each row and column of a box to 1.
+    In the `filled` boxes a probability is divided by its own M2B value, which lifts the best pixel of each row and
+    column to 1. On the `free` pixels it stands as it is, and elsewhere it is 0.
     """
-    shares = logits.sigmoid() / mask_to_box(logits, batch.boxes, batch.known).sigmoid().clamp(min=1e-12)
-    shares = shares.clamp(max=1) * filled
+
+    def peaks(maps: Tensor) -> Tensor:
+        return mask_to_box(over_planes(maps, batch, batch.known), batch.boxes, batch.known)
+
+    allowed = filled | free
+    shares = (logits.sigmoid() / torch.where(filled, peaks(logits).sigmoid().clamp(min=1e-12), 1)).clamp(max=1)
     if edge_rounds:
-        shares = smooth_within_edges(shares, batch.image, edge_rounds)
-        shares = shares / mask_to_box(shares, batch.boxes, batch.known).clamp(LOWEST_PEAK, 1)
-    return filled & (shares > 0.5)
+        shares = smooth_within_edges(shares * allowed, batch.image, edge_rounds)
+        shares = shares / torch.where(filled, peaks(shares).clamp(LOWEST_PEAK, 1), 1)
+    masks = allowed & (shares > 0.5)
+    return torch.where(batch.dense == UNLABELLED, masks, batch.dense > 0) if batch.dense.numel() else masks
 
 
 def smooth_within_edges(maps: Tensor, image: Tensor, rounds: int) -> Tensor:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+UNLABELLED = -1
+
 
 class Batch(NamedTuple):
     """Crops with their labels, all in the boxes' frame, and the random draws of one step. Shapes never change."""
@@ -12,11 +14,19 @@ class Batch(NamedTuple):
     image: Tensor
     """`(B, 3, H, W)`, from 0 to 1."""
     boxes: Tensor
-    """`(B, N, 5)`, padded."""
+    """`(B, N, 5)`, padded. The objects reach all their sides."""
     known: Tensor
     """`(B, C, H, W)` bool: the pixels on which each class is supervised."""
     dense: Tensor
-    """`(B, C, H, W)` bool masks for the full-mask recipe, otherwise empty."""
+    """`(B, C, H, W)` int8, from masks and marks: 1, 0 or `UNLABELLED`. Empty if no case has either."""
+    bounds: Tensor
+    """`(B, K, 5)`: an object may also lie in these, beyond `boxes`. K is 0 if all boxes are tight."""
+    sections: Tensor
+    """`(B, M, 5)`: the sections of 3D boxes. M is 0 without any."""
+    spanned: Tensor
+    """`(B, M, 5)`: the `boxes` that stand for those 3D boxes which the crop's stack spans."""
+    stacks: Tensor
+    """`(B,)`: crops with the same number are one window on several slices of a volume."""
     warps: Tensor
     """`(V, B, 2, 2, 3)`: for each view, the affine from the view to the crop and its inverse, on -1..1 axes."""
     colours: Tensor

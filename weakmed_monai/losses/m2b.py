@@ -77,6 +77,17 @@ def mask_to_box(logits: Tensor, boxes: Tensor, known: Tensor | None = None) -> T
     box = PixelBoxes.of(boxes, logits.shape)
     keys = _sort_keys(logits)
     peaks = torch.minimum(_column_peaks(keys, box), _column_peaks(keys.mT, box.transposed()).mT)
+    return _gather(logits, keys, peaks)
+
+
+def box_peaks(logits: Tensor, boxes: Tensor) -> Tensor:
+    """Inside a box, a pixel becomes the maximum of the whole box. Pixels outside all boxes are kept."""
+    box = PixelBoxes.of(boxes, logits.shape)
+    keys = _sort_keys(logits)
+    return _gather(logits, keys, _column_peaks(_column_peaks(keys, box).mT, box.transposed()).mT)
+
+
+def _gather(logits: Tensor, keys: Tensor, peaks: Tensor) -> Tensor:
     source = torch.where(peaks == _UNCOVERED, keys, peaks) & 0xFFFFFFFF
     return logits.flatten(2).gather(2, source.flatten(2)).view_as(logits)
 

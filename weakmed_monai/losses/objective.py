@@ -7,15 +7,17 @@ import torch
 from torch import Tensor
 
 from ..settings import Settings
-from .additions import background_loss, teacher_masks
+from .additions import dense_loss, teacher_masks
 from .batch import Batch, ramp
 from .m2b import fill_boxes
 from .overlap import bce_dice, dice_loss
 from .peers import level_set_loss, mean_field_masks, pairwise_loss, projection_loss
+from .planes import over_planes
 
 BoxLoss = Callable[[list[Tensor], Tensor, Tensor], Tensor]
 
 TEACHER_RAMP = (0.15, 0.4)
+DENSE_WEIGHT = 1.0
 
 
 class Objective:
@@ -28,7 +30,6 @@ class Objective:
     def __call__(self, views: list[Tensor], seen: list[Tensor], batch: Batch, teacher: Tensor | None) -> Tensor:
         """`views` and `teacher` are logits in the boxes' frame, and `seen` has the pixels that each view covered."""
         settings = self.settings
-        filled = fill_boxes(batch.boxes, batch.known.shape)
         knowns = [batch.known & pixels for pixels in seen]
 
         def mean(term: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
@@ -38,24 +39,26 @@ class Objective:
             return mean(lambda view, known: bce_dice(view, masks, known, batch_dice=settings.batch_dice))
 
         if settings.supervision == "masks":
-            return against(batch.dense)
+            return against(batch.dense > 0)
 
+        filled = fill_boxes(batch.boxes, batch.known.shape)
+        free = fill_boxes(batch.bounds, filled.shape) & ~filled if batch.bounds.shape[1] else torch.zeros_like(filled)
+        teacher_ramp = ramp(batch.progress, *TEACHER_RAMP)
         if settings.supervision == "weakmed":
-            loss = self.box_loss(views, batch.boxes, reduce(torch.logical_and, knowns))
-            if settings.background_weight:
-                loss = loss + settings.background_weight * mean(
-                    lambda view, known: background_loss(view, filled, known)
-                )
+            known = reduce(torch.logical_and, knowns)
+            loss = self.box_loss([over_planes(view, batch, known) for view in views], batch.boxes, known & ~free)
             if teacher is not None:
-                weight = settings.teacher_weight * ramp(batch.progress, *TEACHER_RAMP)
-                loss = loss + weight * against(teacher_masks(teacher, batch, filled, settings.edge_rounds))
-            return loss
-
-        projection = mean(lambda view, known: projection_loss(view, filled, known))
-        if settings.supervision == "boxinst":
-            return projection + mean(lambda view, _: pairwise_loss(view, batch, filled))
-        if settings.supervision == "boxlevelset":
-            return 3 * projection + 0.05 * mean(lambda view, _: level_set_loss(view, batch))
-        assert teacher is not None
-        masks, weight = mean_field_masks(teacher, batch, filled), ramp(batch.progress, *TEACHER_RAMP)
-        return projection + weight * mean(lambda view, known: dice_loss(view.sigmoid(), masks, known))
+                masks = teacher_masks(teacher, batch, filled, free, settings.edge_rounds)
+                loss = loss + settings.teacher_weight * teacher_ramp * against(masks)
+        else:
+            loss = mean(lambda view, known: projection_loss(view, filled, known & ~free))
+            if settings.supervision == "boxinst":
+                loss = loss + mean(lambda view, _: pairwise_loss(view, batch, filled))
+            elif settings.supervision == "boxlevelset":
+                loss = 3 * loss + 0.05 * mean(lambda view, _: level_set_loss(view, batch))
+            elif teacher is not None:
+                masks = mean_field_masks(teacher, batch, filled)
+                loss = loss + teacher_ramp * mean(lambda view, known: dice_loss(view.sigmoid(), masks, known & ~free))
+        if batch.dense.numel():
+            loss = loss + DENSE_WEIGHT * mean(lambda view, known: dense_loss(view, batch.dense, known))
+        return loss

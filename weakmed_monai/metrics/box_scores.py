@@ -2,6 +2,7 @@
 
 import numpy as np
 from monai.data.box_utils import box_iou
+from scipy import ndimage
 
 from ..boxes import SliceBoxes, boxes_from_masks, filled_masks
 
@@ -12,12 +13,23 @@ def box_overlap(masks: np.ndarray, boxes: SliceBoxes) -> np.ndarray:
     """Compare the filled boxes of `(C, S, H, W)` predicted masks with the true ones, on the slices that are known.
 
     Returns `(2, C)`: the pixels in both, and the pixels in either. Their ratio is the box IoU. It tells whether a
-    prediction is in the right place and of the right extent, and nothing about its shape.
+    prediction is in the right place and of the right extent, and nothing about its shape. A class that has 3D boxes
+    is compared by the 3D boxes of its pieces.
     """
     known = boxes.known.T[..., None, None]
     predicted = filled_masks(boxes_from_masks(masks & known), masks.shape[2:])
+    for channel in np.unique(boxes.blocks[:, 6]).astype(int):
+        predicted[channel] = _solid(masks[channel] & known[channel]) & known[channel]
     true = filled_masks(boxes, masks.shape[2:]) & known
     return np.array([[np.count_nonzero(one) for one in pixels] for pixels in (predicted & true, predicted | true)])
+
+
+def _solid(mask: np.ndarray) -> np.ndarray:
+    """The filled 3D boxes of the pieces of an `(S, H, W)` mask."""
+    solid = np.zeros_like(mask)
+    for piece in ndimage.find_objects(ndimage.label(mask, np.ones((3, 3, 3)))[0]):
+        solid[piece] = True
+    return solid
 
 
 def box_scores(mask: np.ndarray, boxes: SliceBoxes, channel: int) -> dict[str, float]:
@@ -26,11 +38,12 @@ def box_scores(mask: np.ndarray, boxes: SliceBoxes, channel: int) -> dict[str, f
     `box_recall` is the share of the true boxes that a predicted box on the same slice matches.
     """
     rows = known_rows(boxes, channel) * [1, 1, 1, 1, 1, 0]
-    true = SliceBoxes(rows, boxes.known[:, [channel]])
+    blocks = boxes.blocks[boxes.blocks[:, 6] == channel] * [1, 1, 1, 1, 1, 1, 0]
+    true = SliceBoxes(rows, boxes.known[:, [channel]], blocks)
     both, either = box_overlap(mask[None], true)[:, 0]
     scores = {"box_iou": float(both / max(either, 1))}
     if len(rows):
-        predicted = boxes_from_masks(mask[None])
+        predicted = boxes_from_masks(_solid(mask)[None] if len(blocks) else mask[None])
         slices = np.unique(rows[:, 0]).astype(int)
         ious = [box_iou(true.on_slice(index)[:, :4], predicted.on_slice(index)[:, :4]) for index in slices]
         scores["box_recall"] = float(np.mean(np.concatenate([np.any(one >= MATCH_IOU, 1) for one in ious])))

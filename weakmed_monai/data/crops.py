@@ -1,0 +1,117 @@
+"""Cut a window out of a slice, and say what its labels claim there."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..boxes import OUTSIDE, moved_sides, pad_boxes
+from ..losses.batch import UNLABELLED
+from ..plan import Plan
+from ..settings import Settings
+from ..transforms.scaling import channel_sources
+from .cache import CachedCase
+
+SCATTER_SLACK = 0.7
+"""The object's end is left open within this share of the boxes' scatter, on both sides of a box's side."""
+SECTION_SLACK = 0.1
+"""A few slices seldom show an object at its widest, so they need reach only this near to a 3D box's sides."""
+WIDEST_GAP = 0.5
+"""A stack spans a 3D box if it skips no more than this share of the box's slices in a row."""
+
+
+class Crop(NamedTuple):
+    """The fields of `Batch`, for one crop."""
+
+    image: np.ndarray
+    boxes: np.ndarray
+    known: np.ndarray
+    dense: np.ndarray
+    bounds: np.ndarray
+    sections: np.ndarray
+    spanned: np.ndarray
+
+
+class Cropper:
+    """All its crops have the same shapes. A field that no case needs is empty."""
+
+    def __init__(self, cases: Sequence[CachedCase], plan: Plan, settings: Settings) -> None:
+        self.cases = cases
+        self.size = plan.image_size
+        self.parents = plan.task.parents
+        self.slack = SCATTER_SLACK * plan.box_scatter
+        self.flat = [case.boxes if settings.tight_boxes else case.boxes.without_blocks() for case in cases]
+        counts = np.concatenate([case.boxes.counts().sum(1) for case in cases])
+        self.most_boxes = int(counts.max())
+        self.most_blocks = int((counts - np.concatenate([boxes.counts().sum(1) for boxes in self.flat])).max())
+        has_marks = any(len(case.boxes.marks) for case in cases)
+        self.most_bounds = self.most_boxes + len(self.parents) if self.slack or self.most_blocks or has_marks else 0
+        self.has_dense = has_marks or any(case.masks_file for case in cases)
+
+    def crop(self, number: int, index: int, corner: np.ndarray, stack: np.ndarray) -> Crop:
+        """The window at `corner` of a case's slice, which is among the slices of `stack`."""
+        case = self.cases[number]
+        slices, marks = case.slices(), case.boxes.marks_on_slice(index)
+        extent = slices.shape[2:]
+        start, stop = np.maximum(corner, 0), np.minimum(corner + self.size, extent)
+        source, target = (tuple(map(slice, start - origin, stop - origin)) for origin in (0, corner))
+
+        image = np.zeros((3, self.size, self.size), np.float16)
+        image[:, *target] = slices[:, :, *source][channel_sources(np.array(index), slices.shape, case.context_step)]
+
+        # On a slice that has marks, a class without boxes may lie anywhere.
+        anywhere = ~case.boxes.known[index] & bool(len(marks))
+        known = np.empty((len(self.parents), self.size, self.size), bool)
+        known[:] = (case.boxes.known[index] | anywhere)[:, None, None]
+        # A box that the crop cuts need not be reached within it. An unknown rim on the cut sides tells M2B so.
+        cut_before, cut_after = start > 0, stop < extent
+        known[:, 0] &= ~cut_before[0]
+        known[:, :, 0] &= ~cut_before[1]
+        known[:, -1] &= ~cut_after[0]
+        known[:, :, -1] &= ~cut_after[1]
+
+        dense = np.full(known.shape if self.has_dense else 0, UNLABELLED, np.int8)
+        if case.masks_file:
+            dense[:] = 0
+            dense[:, *target] = case.masks()[index, :, *source]
+        elif len(marks):
+            self._paint(dense, marks.astype(int) - [*corner, 0])
+
+        flat = self.flat[number].on_slice(index)
+        blocks = case.boxes.blocks_on_slice(index)[: self.most_blocks]
+        sections = blocks[:, [1, 2, 4, 5, 6]]
+        cores = moved_sides(sections, -SECTION_SLACK)
+        whole = np.array([(0, 0, *extent, channel) for channel in np.flatnonzero(anywhere)]).reshape(-1, 5)
+        bounds = np.concatenate([moved_sides(flat, self.slack), sections, whole])
+
+        def placed(boxes: np.ndarray, count: int) -> np.ndarray:
+            return pad_boxes(boxes[:count] - [*corner, *corner, 0], count)
+
+        return Crop(
+            image,
+            placed(np.concatenate([moved_sides(flat, -self.slack), cores]), self.most_boxes),
+            known,
+            dense,
+            placed(bounds, self.most_bounds),
+            placed(sections, self.most_blocks),
+            placed(cores[[_spans(stack, first, stop) for first, stop in blocks[:, [0, 3]]]], self.most_blocks),
+        )
+
+    def _paint(self, dense: np.ndarray, marks: np.ndarray) -> None:
+        """A mark lies in its class and those round it. It may lie in a class inside its own, and in no other."""
+        marks = marks[((marks[:, :2] >= 0) & (marks[:, :2] < self.size)).all(1)]
+        lineages: list[set[int]] = []
+        for channel, parent in enumerate(self.parents):
+            lineages.append({channel} | (set() if parent is None else lineages[parent]))
+        for marked in np.unique(marks[:, 2]):
+            rows, columns = marks[marks[:, 2] == marked, :2].T
+            for channel, lineage in enumerate(lineages):
+                if marked != OUTSIDE and channel in lineages[marked]:
+                    dense[channel, rows, columns] = 1
+                elif marked not in lineage:
+                    dense[channel, rows, columns] = dense[channel, rows, columns].clip(0)
+
+
+def _spans(stack: np.ndarray, first: float, stop: float) -> bool:
+    skipped = np.diff([first - 1, *stack[(stack >= first) & (stack < stop)], stop]) - 1
+    return bool(skipped.max() <= WIDEST_GAP * (stop - first))
