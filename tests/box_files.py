@@ -223,20 +223,26 @@ def write_flat_datalist(folder, pictures, class_names):
     return save_json(folder / "datalist.json", {"labels": list(class_names), "data": items})
 
 
+def _as_blocks(boxes):
+    """The 3D boxes of a `SliceBoxes` that has any, and otherwise its boxes as blocks of one slice."""
+    return (boxes.blocks if len(boxes.blocks) else boxes.rows[:, [0, 1, 2, 0, 3, 4, 5]] + np.eye(7)[3]).astype(int)
+
+
 def write_slice_csv(folder, cases, class_names):
+    columns = ("slice_min", "slice_max") if any(len(boxes.blocks) for boxes in cases.values()) else ("slice",)
     rows = [
-        (scan.name, int(index), class_names[int(c)], x0, y0, x1, y1)
+        (scan.name, *(first, stop - 1)[: len(columns)], class_names[c], x0, y0, x1, y1)
         for scan, boxes in cases.items()
-        for index, y0, x0, y1, x1, c in boxes.rows.tolist()
+        for first, y0, x0, stop, y1, x1, c in _as_blocks(boxes).tolist()
     ]
-    return save_csv(folder / "boxes.csv", [("image", "slice", "label", "x_min", "y_min", "x_max", "y_max"), *rows])
+    return save_csv(folder / "boxes.csv", [("image", *columns, "label", "x_min", "y_min", "x_max", "y_max"), *rows])
 
 
 def _grid_boxes(scan, boxes, class_names):
     """Each box's class, and its lowest and highest voxel edge as indices of the grid frame."""
     indices = scan.grid.to_slices(np.indices(scan.grid.shape))
-    for index, y0, x0, y1, x1, c in boxes.rows.astype(int):
-        ends = indices[:, index, [y0, y1 - 1], [x0, x1 - 1]]
+    for first, y0, x0, stop, y1, x1, c in _as_blocks(boxes):
+        ends = indices[:, [first, stop - 1], [y0, y1 - 1], [x0, x1 - 1]]
         yield class_names[c], ends.min(axis=1) - 0.5, ends.max(axis=1) + 0.5
 
 
@@ -292,6 +298,12 @@ def write_slicer(folder, cases, class_names):
             }
             paths.append(save_json(folder / "rois" / f"{scan.name}_{label}_{len(paths)}.mrk.json", {"markups": [roi]}))
     return paths[0]
+
+
+def write_slicer_points(path, lps_mm, kind="Fiducial", labels=None):
+    labels = labels or [f"F_1-{number}" for number in range(len(lps_mm))]
+    points = [{"label": label, "position": list(map(float, at))} for label, at in zip(labels, lps_mm, strict=True)]
+    return save_json(path, {"markups": [{"type": kind, "coordinateSystem": "LPS", "controlPoints": points}]})
 
 
 def write_deeplesion(folder, hu, boxes, series="000007_01_02", first=103):

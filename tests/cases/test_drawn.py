@@ -232,26 +232,27 @@ def test_the_notes_say_that_masks_serve_for_scoring(data):
     [
         ([HEADER, ("v", *BOX)], "on no slice"),
         ([(*HEADER, "slice"), ("v", *BOX, 6)], "has 0 to 5"),
-        ([(*HEADER, "slice_min", "slice_max"), ("v", *BOX, 1, 4)], "3D box spans slices 1 to 4"),
-        ([WORLD, ("v", 1, 1, 4, 5, 5, 16, "LPS")], "3D box spans slices 1 to 3"),
+        ([(*HEADER, "slice_min", "slice_max"), ("v", *BOX, 1, 6)], "slices 1 to 6, but"),
+        ([(*HEADER, "slice_min", "slice_max"), ("v", *BOX, 4, 1)], "smaller as `slice_min`"),
+        ([WORLD, ("v", 1, 1, 4, 9, 2, 26, "LPS")], "a flat box crosses slices 1 to 5"),
         ([WORLD, ("v", 1, 1, 40, 5, 5, 41, "LPS")], "wholly outside"),
         ([WORLD, ("v", 1, 1, 5, 5, 5, 5)], "both as LPS and as RAS"),
     ],
 )
-def test_boxes_that_are_on_no_one_slice_are_refused(tmp_path, rows, cause):
+def test_boxes_that_cannot_be_placed_are_refused(tmp_path, rows, cause):
     volume(tmp_path)
     save_csv(tmp_path / "b.csv", rows)
     assert cause in problem_in(tmp_path)
 
 
-def test_a_roi_needs_its_volume_and_one_slice(tmp_path):
+def test_a_roi_needs_its_volume(tmp_path):
     volume(tmp_path / "p1")
     volume(tmp_path / "p2")
     roi = {"type": "ROI", "coordinateSystem": "RAS", "center": [-4.5, 2.5, 11], "size": [4, 2, 1]}
     path = save_json(tmp_path / "p2" / "R_1.mrk.json", {"markups": [roi]})
     assert rows_of(drawn_in(tmp_path)) == {"p2_v": [[2, 7, 13, 9, 17, 0]]}
     path.write_text(json.dumps({"markups": [roi | {"size": [4, 2, 14]}]}))
-    assert "3D box spans slices 1 to 3" in problem_in(tmp_path)
+    assert rows_of(drawn_in(tmp_path)) == {"p2_v": [[index, 7, 13, 9, 17, 0] for index in (1, 2, 3)]}
     path.rename(tmp_path / path.name)
     assert "which volume" in problem_in(tmp_path)
 

@@ -18,8 +18,8 @@ def square(index, side, channel=0):
     return (index, 0, 0, side, side, channel)
 
 
-def settled(rows, task=ORGAN, grid=VOLUME, complete=False, **evidence):
-    return settle(Evidence(list(rows), **evidence), grid, task, np.ones(len(task.classes), bool), complete=complete)
+def settled(rows, task=ORGAN, grid=VOLUME, **evidence):
+    return settle(Evidence(list(rows), **evidence), grid, task)
 
 
 def absent(boxes, channel=0):

@@ -20,7 +20,7 @@ class Case:
     """What `splits.csv` or the layout says, if anything."""
     masks: tuple[Path, ...] = ()
     drawn: SliceBoxes | None = None
-    """The boxes of an annotation file. Where a case has these, its masks serve for scoring only."""
+    """The boxes and marks that the user drew. Where a case has these, its masks serve for scoring only."""
     structures: dict[Path, str] = field(default_factory=dict)
     """The name of each mask that holds a single structure or instance. The other masks are label maps or DICOM."""
     encoding: dict[int, str] | None = None
@@ -29,10 +29,16 @@ class Case:
     """Whether a class that has no mask file or DICOM segment is known to be absent."""
     train_on_mask: bool = False
     """Whether the user marked the case as fully labelled, so that training reads its mask and not only its boxes."""
+    unannotated: frozenset[int] = frozenset()
+    """The channels that nobody labelled in this case. `read_boxes` leaves them unknown, whatever its mask holds."""
 
     @property
     def is_labelled(self) -> bool:
         return bool(self.masks) or self.drawn is not None
+
+    @property
+    def has_only_marks(self) -> bool:
+        return self.drawn is not None and len(self.drawn.marks) > 0 and not len(self.drawn.rows)
 
 
 @dataclass

@@ -107,7 +107,7 @@ def _examine(
     if outcome.problems:
         return outcome, []
     outcome.digest = fingerprint(case, voxels)
-    outcome.classes = set(boxes.rows[:, 5].astype(int).tolist())
+    outcome.classes = set(np.unique(np.append(boxes.rows[:, 5], boxes.marks[:, 3])).astype(int).tolist())
     if case.scan.grid.has_placeholder_spacing:
         outcome.log.assumed.add(PLACEHOLDER_SPACING)
     if task.modality == "CT" and kind == "volume" and not looks_like_ct(voxels):

@@ -90,6 +90,11 @@ def with_value_classes(task: Task, cases: Sequence[Case]) -> Task:
             f"{paths[0]} and the other masks have {len(levels)} label values from {levels[0]} to {levels[-1]}. If they "
             "number objects, use `--task nuclei`. If they are classes, name them in a `dataset.json` or a task file."
         )
+    return with_levels(task, levels)
+
+
+def with_levels(task: Task, levels: list[int]) -> Task:
+    """A class for each label value."""
     names = ["target"] if len(levels) == 1 else [f"label {level}" for level in levels]
     encoding = {0: BACKGROUND, **dict(zip(levels, names, strict=True))}
     return _with(task, "The masks", classes=[{"name": name} for name in names], encodings=[encoding])

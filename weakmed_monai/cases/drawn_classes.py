@@ -73,7 +73,7 @@ def channel_of(label: Label, task: Task, origin: Path, *, is_only_label: bool) -
     if is_only_label and len(task.classes) == 1:
         return 0
     if isinstance(label, str):
-        raise WeakMedError(f"{origin} has a box with no class name. Give it one of {some(task.class_names)}.")
+        raise WeakMedError(f"{origin} has a box or point with no class name. Give it one of {some(task.class_names)}.")
     for spelling in (f"class_{label}", str(label)):
         if (channel := match_class(spelling, task)) is not None:
             return channel

@@ -10,7 +10,7 @@ from ..io.annotations import deeplesion, yolo
 from ..io.annotations.recognise import SUFFIXES, read_as, read_box_file
 from ..io.annotations.records import BoxFile, Page
 from ..io.annotations.text import lines_of, read_text
-from ..io.find import _walk
+from ..io.find import walk_files
 from ..io.scan import FoundScans
 from ..limits import MAX_FILES
 from .case import Split
@@ -21,7 +21,7 @@ from .names import some
 
 def list_files(folder: Path) -> list[Path]:
     """Sorted. `find_scans` reports what cannot be listed."""
-    return sorted(islice(_walk(folder, FoundScans()), MAX_FILES), key=str)
+    return sorted(islice(walk_files(folder, FoundScans()), MAX_FILES), key=str)
 
 
 def read_files(paths: Sequence[Path]) -> dict[Path, BoxFile | None]:
@@ -79,7 +79,7 @@ def pages_with_images(file: BoxFile, images: Images) -> Iterator[tuple[Page, Tar
             target = _target(page, file, images, split) if page.frame is None else frames[page.frame]
         if target is not None:
             yield page, target, split or images.split_of(target.scan.path)
-        elif (page.boxes or page.world_boxes) and len(file.problems) == problems:
+        elif page.shape_count and len(file.problems) == problems:
             missing[f"`{page.uid or page.names[0] or page.names[-1]}`"] = None
     if missing and file.published and len(missing) < len(file.pages):
         file.notes.append(f"{file.path} also has boxes on {len(missing)} images that are not in the folder.")

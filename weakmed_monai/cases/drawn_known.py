@@ -1,14 +1,15 @@
 """From the boxes drawn on a case to what may be taught: where a class is absent, and where nobody has said."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..boxes import SliceBoxes
+from ..boxes import OUTSIDE, SliceBoxes, sections
+from ..errors import WeakMedError
 from ..geometry import Grid
 from ..tasks import Task, TaskClass
+from .drawn_nesting import nest
 
 MARGIN_MM = 15.0
 """An unboxed slice this near to a boxed one is always unknown."""
@@ -22,100 +23,149 @@ TAPERED_AREA = 0.4
 LESION_REACH = 2.0
 """How far a lesion may go on past a box, in lengths of that box's longer side."""
 
+MARK_SLACK_PIXELS = 2
+"""A mark this near to a box of its class is on that box's object."""
+
 _LESION_NAME = re.compile(r"lesion|tumou?r|nodule|polyp|metasta|cyst|cancer", re.IGNORECASE)
 
 
 @dataclass
 class Evidence:
-    """What the box files say about one case."""
+    """What the annotations say about one case. `rows`, `blocks` and `marks` are as in `SliceBoxes`."""
 
     rows: list[tuple[float, ...]] = field(default_factory=list)
+    blocks: list[tuple[float, ...]] = field(default_factory=list)
+    marks: list[np.ndarray] = field(default_factory=list)
     unboxed: set[tuple[int, int]] = field(default_factory=set)
-    """The slice and class of each point or line."""
+    """The slice and class of each object that is known to be there, but not where."""
+    absent: set[tuple[range, int | None]] = field(default_factory=set)
+    """Slices that are said to lack a class or, for None, all that were sought."""
     is_empty: bool = False
     """Whether someone looked at the whole image and found nothing."""
     every: int = 1
     """Above 1, the annotator saw only the slices that `weakmed slices` wrote at this step."""
+    sought: np.ndarray | bool = True
+    """`(C,)`: whether anyone was looking for each class. A missing box says nothing of the others."""
+    complete: bool = False
 
 
-def settle(evidence: Evidence, grid: Grid, task: Task, sought: np.ndarray, *, complete: bool) -> SliceBoxes:
-    """`sought` is `(C,)`: whether anyone was looking for each class. A missing box says nothing of the others."""
-    rows = np.array(evidence.rows, float).reshape(-1, 6)
+def settle(evidence: Evidence, grid: Grid, task: Task) -> SliceBoxes:
+    """Raises where a slice is said to lack a class that is drawn on it."""
     shape = (grid.slice_shape[0], len(task.classes))
+    rows, blocks = np.array(evidence.rows, float).reshape(-1, 6), np.array(evidence.blocks, float).reshape(-1, 7)
     drawn = _marked(rows, shape)
-    rows = _nest(rows, task)
-    present = _marked(rows, shape)
-    unboxed = np.zeros(shape, bool)
-    for index, channel in evidence.unboxed:
-        unboxed[index, channel] = True
-    for channel, parent in reversed(list(enumerate(task.parents))):
-        if parent is not None:  # A point on a child may lie outside its parent's boxes, if the parent has none.
-            unboxed[:, parent] |= unboxed[:, channel] & ~drawn[:, parent]
+    rows, blocks, stand_ins = nest(rows, blocks, task)
+    marks = np.concatenate([np.zeros((0, 4)), *evidence.marks])
+    boxes = SliceBoxes(rows, np.zeros(shape, bool), np.concatenate([blocks, stand_ins]), marks)
+    present, solid = _marked(boxes.rows, shape), _marked(sections(blocks), shape)
+    unboxed = _unboxed(evidence, boxes, drawn | solid, task)
 
-    if grid.is_volume and (len(rows) or not evidence.is_empty):
-        absent = _absent_in_volume(rows, drawn, unboxed, grid, task)
+    # Where a class is clear, it has no object but those that are boxed.
+    if grid.is_volume and present.any():
+        clear = _clear_in_volume(rows, blocks, stand_ins, drawn, unboxed, grid, task)
     else:
-        absent = np.ones(shape, bool)
-    known = drawn | (absent & ~present & sought)
-    if complete:
-        known[:: evidence.every] = True
-    return SliceBoxes(rows, known & ~unboxed)
+        clear = np.full(shape, present.any() or (evidence.is_empty and not unboxed.any()))
+    known = drawn | (clear & (solid | (~present & evidence.sought)))
+    if evidence.complete and (present.any() or not len(marks)):  # Whoever gives only marks has not boxed everything.
+        known[:: evidence.every] |= ~unboxed.any(axis=0)
+    boxes.known[:] = (known & ~unboxed) | _said_absent(evidence, present | unboxed, task)
+    return boxes
 
 
-def _marked(rows: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def _marked(rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     marked = np.zeros(shape, bool)
     marked[rows[:, 0].astype(int), rows[:, 5].astype(int)] = True
     return marked
 
 
-def _nest(rows: np.ndarray, task: Task) -> np.ndarray:
-    """Grow the parent's box that overlaps a child's most until it holds it. Where none overlaps, add one."""
-    nested = [(child, parent) for child, parent in enumerate(task.parents) if parent is not None]
-    if not nested:
-        return rows
-    groups: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
-    for row in np.unique(rows, axis=0):
-        groups[int(row[0]), int(row[5])].append(row[1:5])
-    for child, parent in reversed(nested):
-        for index in [index for index, channel in groups if channel == child]:
-            outer, added = np.array(groups[index, parent]).reshape(-1, 4), []
-            for box in groups[index, child]:
-                overlaps = (np.minimum(outer[:, 2:], box[2:]) - np.maximum(outer[:, :2], box[:2])).clip(0).prod(axis=1)
-                if overlaps.any():
-                    best = outer[overlaps.argmax()]
-                    best[:2], best[2:] = np.minimum(best[:2], box[:2]), np.maximum(best[2:], box[2:])
-                else:
-                    added.append(box)
-            groups[index, parent] = [*outer, *added]
-    return np.array([(key[0], *box, key[1]) for key, boxes in groups.items() for box in boxes]).reshape(-1, 6)
+def _unboxed(evidence: Evidence, boxes: SliceBoxes, drawn: np.ndarray, task: Task) -> np.ndarray:
+    """`(S, C)`: where there is an object that no box holds."""
+    unboxed, parents = np.zeros(drawn.shape, bool), task.parents
+    for index, channel in evidence.unboxed:
+        unboxed[index, channel] = True
+    for channel, parent in reversed(list(enumerate(parents))):
+        if parent is not None:  # A child may lie outside its parent's boxes, if the parent has none.
+            unboxed[:, parent] |= unboxed[:, channel] & ~drawn[:, parent]
+    for index in np.unique(boxes.marks[:, 0]).astype(int):
+        marks, on_slice = boxes.marks_on_slice(index), boxes.on_slice(index)
+        for own in set(marks[:, 2].astype(int).tolist()) - {OUTSIDE}:
+            centres, holder = marks[marks[:, 2] == own, :2] + 0.5, own
+            while holder is not None:
+                corners = on_slice[on_slice[:, 4] == holder, :4]
+                unboxed[index, holder] |= not _within(centres, corners, MARK_SLACK_PIXELS).all()
+                holder = parents[holder]
+    return unboxed
 
 
-def _absent_in_volume(rows: np.ndarray, drawn: np.ndarray, unboxed: np.ndarray, grid: Grid, task: Task) -> np.ndarray:
-    """`(S, C)`: the slices that are safely beyond each class."""
-    heights = _heights_mm(grid)
-    absent = np.zeros(drawn.shape, bool)
+def _within(points: np.ndarray, corners: np.ndarray, slack: float = 0) -> np.ndarray:
+    """Whether each of `(K, D)` points lies in any of `(N, 2 D)` boxes."""
+    inside = np.zeros(len(points), bool)
+    for low, high in corners.reshape(-1, 2, points.shape[1]):
+        inside |= ((points >= low - slack) & (points <= high + slack)).all(axis=1)
+    return inside
+
+
+def _said_absent(evidence: Evidence, seen: np.ndarray, task: Task) -> np.ndarray:
+    """`(S, C)`: what the user said. An organ that is said to be absent past its last label ends there."""
+    absent = np.zeros(seen.shape, bool)
+    if not evidence.absent:
+        return absent
+    for slices, named in evidence.absent:
+        absent[slices.start : slices.stop] |= evidence.sought if named is None else np.arange(seen.shape[1]) == named
     for channel, (item, parent) in enumerate(zip(task.classes, task.parents, strict=True)):
-        own = rows[rows[:, 5] == channel]
-        at, sides = own[:, 0].astype(int), (own[:, 3:5] - own[:, 1:3]) * grid.spacing_mm[1:]
-        if _is_lesion(item):
-            absent[:, channel] = _beyond_lesions(heights, at, sides, grid.spacing_mm[0])
-            if not len(own) or (parent is not None and drawn[:, parent].any()):
-                # A small lesion may lie between the slices that someone drew on.
-                absent[:, channel] &= drawn.any(axis=1)
-        elif drawn[:, channel].any():
-            absent[:, channel] = _beyond_organ(heights, at, sides, drawn[:, channel])
-        for height in heights[unboxed[:, channel]]:
-            absent[:, channel] &= np.abs(heights - height) > OPEN_END_MM
+        said, at = absent[:, channel], np.flatnonzero(seen[:, channel])
         if parent is not None:
-            absent[:, channel] |= absent[:, parent]
+            said |= absent[:, parent]
+        if said[at].any():
+            where = f"slice {at[said[at]][0]}" if len(said) > 1 else "it"
+            raise WeakMedError(f"{where} is said to have no {item.name}, and has a label of it. Remove one of the two.")
+        if len(at) and not is_lesion(item):
+            for outward in (said[at[-1] :], said[at[0] :: -1]):
+                outward[:] = np.logical_or.accumulate(outward)
     return absent
 
 
-def _is_lesion(item: TaskClass) -> bool:
+def _clear_in_volume(
+    rows: np.ndarray,
+    blocks: np.ndarray,
+    stand_ins: np.ndarray,
+    drawn: np.ndarray,
+    unboxed: np.ndarray,
+    grid: Grid,
+    task: Task,
+) -> np.ndarray:
+    """`(S, C)`: the slices that are safely beyond each object whose ends no 3D box gives."""
+    heights = heights_mm(grid)
+    solid, implied = _marked(sections(blocks), drawn.shape), _marked(sections(stand_ins), drawn.shape)
+    present = _marked(rows, drawn.shape) | solid | implied
+    clear = np.zeros(drawn.shape, bool)
+    for channel, (item, parent) in enumerate(zip(task.classes, task.parents, strict=True)):
+        own, own_blocks = rows[rows[:, 5] == channel], blocks[blocks[:, 6] == channel, :6]
+        own = own[~_within(np.column_stack([own[:, 0] + 0.5, (own[:, 1:3] + own[:, 3:5]) / 2]), own_blocks)]
+        at, sides = own[:, 0].astype(int), (own[:, 3:5] - own[:, 1:3]) * grid.spacing_mm[1:]
+        if is_lesion(item):
+            clear[:, channel] = _beyond_lesions(heights, at, sides, grid.spacing_mm[0])
+            if not len(own_blocks) and (not len(own) or (parent is not None and drawn[:, parent].any())):
+                # A small lesion may lie between the slices that someone drew on.
+                clear[:, channel] &= (drawn | solid).any(axis=1)
+        elif drawn[at, channel].any():
+            # A box that only stands in for a child's shows that the organ is there, and not how large it is.
+            areas = np.bincount(at, sides.prod(axis=1), len(heights)) * drawn[:, channel]
+            clear[:, channel] = _beyond_organ(heights, np.append(at, np.flatnonzero(implied[:, channel])), areas)
+        else:
+            clear[:, channel] = len(own_blocks) > 0
+        for height in heights[unboxed[:, channel]]:
+            clear[:, channel] &= np.abs(heights - height) > OPEN_END_MM
+        if parent is not None:
+            clear[:, channel] |= clear[:, parent] & ~present[:, parent]
+    return clear
+
+
+def is_lesion(item: TaskClass) -> bool:
     return item.lesion or bool(_LESION_NAME.search(item.name))
 
 
-def _heights_mm(grid: Grid) -> np.ndarray:
+def heights_mm(grid: Grid) -> np.ndarray:
     """How far each slice is from the first."""
     if grid.slice_origins is None or grid.slice_axis != 2:
         return np.arange(grid.slice_shape[0]) * grid.spacing_mm[0]
@@ -132,10 +182,8 @@ def _beyond_lesions(heights: np.ndarray, at: np.ndarray, sides_mm: np.ndarray, s
     return above & below
 
 
-def _beyond_organ(heights: np.ndarray, at: np.ndarray, sides_mm: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+def _beyond_organ(heights: np.ndarray, at: np.ndarray, areas: np.ndarray) -> np.ndarray:
     """Everything between an organ's first and last box is unknown, and so is a margin at each end."""
-    # A box that only stands in for a child's shows that the organ is there, and not how large it is.
-    areas = np.bincount(at, sides_mm.prod(axis=1), len(heights)) * drawn
     boxed, largest = np.flatnonzero(areas), areas.argmax()
 
     def margin_mm(end: int) -> float:

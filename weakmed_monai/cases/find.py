@@ -15,11 +15,13 @@ from . import custom
 from .case import Case, CaseSet
 from .checks import wrong_modality
 from .descriptor import Descriptor, read_descriptor
-from .drawn import find_drawn
+from .drawn import Drawn, find_drawn
 from .drawn_images import is_slice_picture
 from .layout import Place, case_folder, is_array_file, is_extra, locate, ships_without_mask, stem, video_of
 from .names import some
-from .pairing import pair_masks
+from .pairing import Pairs, pair_masks
+from .scribbles import add_scribbles, with_scribble_classes
+from .sparse_notes import describe_sparse
 from .splits import apply_splits_file
 
 _FIRST_CHANNEL = "_0000"
@@ -41,6 +43,9 @@ class _Files:
             root = next((parent for parent in (folder, *folder.parents) if parent in self.roots), folder)
             self._folders[folder] = folder.relative_to(root).parts
         return self._folders[folder]
+
+    def of_kind(self, *, is_scribble: bool) -> dict[Path, Place]:
+        return {path: place for path, place in self.masks.items() if place.is_scribble == is_scribble}
 
     def leave_out(self, path: Path) -> bool:
         self.tables.get(path.name.lower(), []).append(path)
@@ -103,7 +108,7 @@ def find_inputs(paths: Iterable[Path]) -> FoundScans:
 
 
 def find_cases(folder: Path, task: Task, *, complete: bool = False) -> CaseSet:
-    """Find the scans under `folder` with their masks or drawn boxes, and fill in what the task leaves open.
+    """Find the scans under `folder` with their masks, boxes or scribbles, and fill in what the task leaves open.
 
     Nothing is raised for bad data: every problem is listed. `complete` declares that whatever has no box, mask file
     or segment in an annotated case is background.
@@ -124,7 +129,7 @@ def find_cases(folder: Path, task: Task, *, complete: bool = False) -> CaseSet:
 
     descriptor = _describe(case_set, _only(files.tables["dataset.json"], case_set))
     _pair(case_set, places, files, found.dicom_masks, complete)
-    _label(case_set, folder, descriptor, complete)
+    _label(case_set, folder, descriptor, _pair_scribbles(case_set, places, files), complete)
     case_set.cases.sort(key=lambda case: case.name)
     if table := _only(files.tables["splits.csv"], case_set):
         with _noting(case_set):
@@ -132,6 +137,7 @@ def find_cases(folder: Path, task: Task, *, complete: bool = False) -> CaseSet:
     else:
         _drop_seen_videos(case_set)
     _check_unlabelled(case_set, folder, {scan.name: place for scan, place in places.items()})
+    case_set.notes += describe_sparse(case_set)
     return case_set
 
 
@@ -162,7 +168,7 @@ def _describe(case_set: CaseSet, path: Path | None) -> Descriptor | None:
 
 
 def _pair(case_set: CaseSet, places: dict[Scan, Place], files: _Files, dicom_masks: list[Path], complete: bool) -> None:
-    pairs = pair_masks(places, files.masks, case_set.task)
+    pairs = pair_masks(places, files.of_kind(is_scribble=False), case_set.task)
     case_set.problems += pairs.problems
     opened = {scan.path for scan in places}
     unreadable = {place.address[-1:] for path, place in files.images.items() if path not in opened}
@@ -183,6 +189,14 @@ def _pair(case_set: CaseSet, places: dict[Scan, Place], files: _Files, dicom_mas
         )
 
 
+def _pair_scribbles(case_set: CaseSet, places: dict[Scan, Place], files: _Files) -> Pairs:
+    pairs = pair_masks(places, files.of_kind(is_scribble=True), case_set.task)
+    case_set.problems += pairs.problems
+    for path in pairs.orphans:
+        case_set.problems.append(f"{path} has scribbles without an image. Add the image under its name, or remove it.")
+    return pairs
+
+
 def _dicom_owners(paths: list[Path], scans: list[Scan], case_set: CaseSet) -> Iterator[tuple[Path, Scan]]:
     series = [scan for scan in scans if scan.format == "dicom"]
     for path in paths:
@@ -193,14 +207,17 @@ def _dicom_owners(paths: list[Path], scans: list[Scan], case_set: CaseSet) -> It
             yield from ((path, scan) for scan in owners)
 
 
-def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, complete: bool) -> None:
+def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, scribbles: Pairs, complete: bool) -> None:
     """Settle the classes. Names come from `dataset.json`, mask files or box files, in that order, or else values."""
+    drawn = Drawn(case_set.task)
     with _noting(case_set):
         if not case_set.task.classes:
             case_set.task = custom.with_structure_classes(case_set.task, case_set.cases)
-        _add_drawn(case_set, folder, complete)
+        drawn = _find_drawn(case_set, folder, complete)
         if not case_set.task.classes:
             case_set.task = custom.with_value_classes(case_set.task, case_set.cases)
+        if not case_set.task.classes and scribbles.masks:
+            case_set.task = with_scribble_classes(case_set.task, scribbles)
     wanted, said = case_set.task.modality, descriptor.modality if descriptor else None
     if descriptor and wanted and said and wanted != said and any(case.scan.grid.is_volume for case in case_set.cases):
         case_set.problems.append(wrong_modality(descriptor.path, said, case_set.task))
@@ -211,16 +228,24 @@ def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, compl
             for value, name in descriptor.labels.items():
                 if encoding and encoding[value] != name:
                     case_set.notes.append(f"{descriptor.path}: the label `{name}` is read as {encoding[value]}.")
+    if scribbles.masks and case_set.task.classes:
+        drawn.task = case_set.task
+        add_scribbles(case_set.cases, scribbles, drawn)
+    case_set.notes += drawn.notes
+    case_set.problems += drawn.problems
+    case_set.cases = [
+        replace(case, drawn=drawn.boxes.get(case.scan), split=drawn.splits.get(case.scan, case.split))
+        for case in case_set.cases
+        if case.scan not in drawn.not_cases
+    ]
     scans = [case.scan for case in case_set.cases if case.is_labelled]
     if scans and case_set.task.modality is None:
         with _noting(case_set):
             case_set.task = custom.with_modality(case_set.task, scans, said)
 
 
-def _add_drawn(case_set: CaseSet, folder: Path, complete: bool) -> None:
+def _find_drawn(case_set: CaseSet, folder: Path, complete: bool) -> Drawn:
     drawn = find_drawn(folder, [case.scan for case in case_set.cases], case_set.task, complete=complete)
-    case_set.notes += drawn.notes
-    case_set.problems += drawn.problems
     label_map = next((case.masks[0] for case in case_set.cases if case.masks and not case.structures), None)
     if label_map and not case_set.task.classes and len(drawn.task.classes) > 1:
         case_set.problems.append(
@@ -228,11 +253,7 @@ def _add_drawn(case_set: CaseSet, folder: Path, complete: bool) -> None:
             f"{label_map} is. Give a task file that lists the classes in the order of their values."
         )
     case_set.task = drawn.task
-    case_set.cases = [
-        replace(case, drawn=drawn.boxes.get(case.scan), split=drawn.splits.get(case.scan, case.split))
-        for case in case_set.cases
-        if case.scan not in drawn.not_cases
-    ]
+    return drawn
 
 
 def _drop_seen_videos(case_set: CaseSet) -> None:

@@ -20,11 +20,12 @@ SPLIT_WORDS: dict[str, Split] = {
 }
 _IMAGE_FOLDERS = {"image", "images", "img", "imgs", "frame", "frames", "input", "volumes", "png", "jpegimages"}
 _MASK_FOLDERS = {"mask", "masks", "label", "labels", "gt", "truth", "groundtruth", "segmentations", "annotations"}
+_SCRIBBLE_WORDS = {"scribble", "scribbles"}
 _WHOLE_MASK_FOLDERS = {"seg", "segs", "segmentation"}  # As a last word these end titles, such as `Kvasir-SEG`.
-_DECATHLON_FOLDER = re.compile(r"(images|labels)T([rs])")
+_DECATHLON_FOLDER = re.compile(r"(images|labels|scribbles)T([rs])")
 
 _SUFFIX = re.compile(r"\.(nii(\.gz)?|nrrd|nhdr|mh[ad]|png|jpe?g|bmp|tiff?|gif|webp)$", re.IGNORECASE)
-_MASK_WORD = "aggregated_maj_seg|segmentation|seg|masks?|labels?|gt"
+_MASK_WORD = "aggregated_maj_seg|segmentation|seg|masks?|labels?|gt|scribbles?"
 _IMAGE_WORD = "imaging|image|img|volume"
 _MASK_MARK, _IMAGE_MARK = (
     re.compile(rf"(^|[-_. ])({word})$|^({word})([-_ ]|(?=\d))") for word in (_MASK_WORD, _IMAGE_WORD)
@@ -56,6 +57,8 @@ class Place:
     split: Split | None
     tree: tuple[str, ...]
     """The image and mask folders on the way, as they are spelt."""
+    is_scribble: bool = False
+    """Whether the mask is one of scribbles, in which 0 is unlabelled."""
 
 
 def stem(path: PurePath) -> str:
@@ -94,11 +97,12 @@ def video_of(path: Path) -> str | None:
 def locate(folders: tuple[str, ...], name: str) -> Place:
     """Read the folders under the data set's root and a file's stem. A DICOM series has an empty stem."""
     place = _locate_folder(folders)
-    unmarked, marks = _MASK_MARK.subn("", name.casefold(), count=1)
+    unmarked, marks = _MASK_MARK.sub("", name.casefold(), count=1), list(_MASK_MARK.finditer(name.casefold()))
     is_mask = place.is_mask or bool(marks)
     key = "" if _NAMELESS.fullmatch(unmarked) else _IMAGE_MARK.sub("", unmarked, count=1)
     address = place.address if not key or place.address[-1:] == (key,) else (*place.address, key)
-    return Place(is_mask, address, place.below, place.tag, place.split, place.tree)
+    is_scribble = is_mask and "scribble" in " ".join([*place.tree, *(mark.group() for mark in marks)]).casefold()
+    return Place(is_mask, address, place.below, place.tag, place.split, place.tree, is_scribble)
 
 
 @lru_cache(maxsize=1024)
@@ -115,7 +119,7 @@ def _locate_folder(folders: tuple[str, ...]) -> Place:
         named = [SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS]
         split = named[0] if len(set(named)) == 1 else split
         *rest, last = [word for word in words if word not in SPLIT_WORDS] or [""]
-        if last in _MASK_FOLDERS | _IMAGE_FOLDERS or (last in _WHOLE_MASK_FOLDERS and not rest):
+        if last in _MASK_FOLDERS | _SCRIBBLE_WORDS | _IMAGE_FOLDERS or (last in _WHOLE_MASK_FOLDERS and not rest):
             is_mask, tag = last not in _IMAGE_FOLDERS, " ".join(rest)
             address += [*named, *re.findall(r"\d+$", folder)]
             role_at, tree = len(address), (*tree, folder)

@@ -6,12 +6,16 @@ from pathlib import Path
 from string import digits
 
 from ..errors import WeakMedError
-from ..tasks import Task
+from ..tasks import BACKGROUND, Task
 
 
 def plain_name(name: str) -> str:
     """A name without case, spacing or punctuation: `Left_Kidney` and `left kidney` are both `leftkidney`."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name
+
+
+def is_background(name: str) -> bool:
+    return plain_name(name).rstrip(digits) == BACKGROUND
 
 
 def match_class(name: str, task: Task) -> int | None:

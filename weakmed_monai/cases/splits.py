@@ -1,38 +1,70 @@
-"""Which cases are for training, validation and testing. A patient is only ever in one."""
+"""Which cases are for training, validation and testing. A patient is only ever in one.
+
+`splits.csv` also says which cases are fully labelled, and which classes a case leaves out.
+"""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import WeakMedError, reading
 from ..io.annotations.table import find_table
 from ..io.annotations.text import read_text
+from ..tasks import Task
 from .case import Case, CaseSet, Split
 from .layout import SPLIT_WORDS, stem
-from .names import some
+from .names import match_class, some
 
-_KNOWN = ("id", "split", "")
+_FULL_COLUMNS = ("fullylabelled", "fullylabeled")
+_FACTS = {"split", "unannotated", *_FULL_COLUMNS}
+_KNOWN = {"id", "", *_FACTS}
+_ANSWERS = {
+    **dict.fromkeys(["yes", "y", "true", "1", "1.0", "x"], True),
+    **dict.fromkeys(["no", "n", "false", "0", "0.0", ""], False),
+}
 _REMEDY = "Save it as a CSV with the columns id, patient and split."
+
+
+class _Said(NamedTuple):
+    patient: str
+    split: Split | None
+    train_on_mask: bool
+    unannotated: frozenset[int]
 
 
 def split_cases(cases: Sequence[Case], *, validation_fraction: float = 0.2) -> dict[Split, list[Case]]:
     """Split the labelled cases, keeping their order.
 
     Cases marked `test` or `val` stay so. Where none is marked `val`, validation takes whole patients from the rest,
-    chosen by a hash of their ids and by nothing else. A single patient is never split, and leaves it empty.
+    chosen by a hash of their ids and by their kind of labels. A single patient is never split, and leaves it empty.
     """
     labelled = [case for case in cases if case.is_labelled]
-    patients = {case.patient for case in labelled if case.split != "test"}
     held_out: set[str] = set()
     if validation_fraction > 0 and not any(case.split == "val" for case in labelled):
-        count = min(max(round(len(patients) * validation_fraction), 1), len(patients) - 1)
-        held_out = set(sorted(patients, key=lambda name: hashlib.sha256(ascii(name).encode()).digest())[:count])
+        held_out = _held_out([case for case in labelled if case.split != "test"], validation_fraction)
     splits: dict[Split, list[Case]] = {"train": [], "val": [], "test": []}
     for case in labelled:
         splits["val" if case.patient in held_out and case.split != "test" else case.split or "train"].append(case)
     return splits
+
+
+def _held_out(cases: list[Case], fraction: float) -> set[str]:
+    """Boxes validate better than marks, so marks serve only where the patients with boxes are too few to spare one.
+
+    Fully labelled patients teach the most, and stay in training unless they are most of those with boxes.
+    """
+    pool = {case.patient for case in cases if not case.has_only_marks}
+    marked = {case.patient for case in cases} - pool
+    if len(pool) * fraction < 1 and len(marked) > len(pool):
+        pool = marked
+    count = min(max(round(len(pool) * fraction), 1), len({case.patient for case in cases}) - 1)
+    full = pool & {case.patient for case in cases if case.train_on_mask}
+    kept = full if 2 * len(full) <= len(pool) else set()
+    return set(sorted(pool, key=lambda name: (name in kept, hashlib.sha256(ascii(name).encode()).digest()))[:count])
 
 
 def in_two_splits(splits: dict[Split, list[Case]], key: Callable[[Case], object]) -> list[str]:
@@ -47,27 +79,34 @@ def in_two_splits(splits: dict[Split, list[Case]], key: Callable[[Case], object]
 
 
 def apply_splits_file(path: Path, case_set: CaseSet) -> None:
-    """Give the cases the patients and splits that the table lists."""
+    """Give the cases the patients, splits and kinds of labels that the table lists."""
     positions: dict[str, list[int]] = defaultdict(list)
     for position, case in enumerate(case_set.cases):
         positions[_loose(case.name)].append(position)
     exact = {case.name: [position] for position, case in enumerate(case_set.cases)}
-    listed: dict[int, tuple[str, Split | None]] = {}
+    listed: dict[int, _Said] = {}
     spellings: dict[str, str] = {}
     strangers = []
-    for line, name, patient, word in _read_rows(path):
+    for line, row in _read_rows(path):
+        name, patient = row["id"], row.get("patient", "")
         found = exact.get(name) or positions.get(_loose(name), [])
-        patient = spellings.setdefault(patient.casefold(), patient)
-        said = (patient, SPLIT_WORDS.get(word.casefold()))
-        if word and said[1] is None:
-            case_set.problems.append(f"{path}, line {line}: the split is `{word}`. Use train, val or test.")
+        said, faults = _interpret(row, spellings.setdefault(patient.casefold(), patient), case_set.task)
+        case_set.problems += [f"{path}, line {line}: {fault}" for fault in faults]
         if len(found) != 1:
             strangers.append(name or f"line {line}")
         elif listed.setdefault(found[0], said) != said:
             case_set.problems.append(f"{path}, line {line}: `{name}` is listed twice, differently. Keep one row.")
-    for position, (patient, split) in listed.items():
+    for position, said in listed.items():
         case = case_set.cases[position]
-        case_set.cases[position] = replace(case, patient=patient or case.patient, split=split or case.split)
+        case = replace(case, patient=said.patient or case.patient, split=said.split or case.split)
+        if said.train_on_mask and not case.masks:
+            case_set.problems.append(
+                f"{path} calls `{case.name}` fully labelled, but {case.scan.path} has no mask. "
+                "Add one of the same name under `masks/`, or clear `fully_labelled` on its row."
+            )
+        elif said.train_on_mask:
+            case = replace(case, train_on_mask=True, drawn=None)
+        case_set.cases[position] = replace(case, unannotated=said.unannotated)
     unlisted = [case.name for at, case in enumerate(case_set.cases) if case.is_labelled and at not in listed]
     if strangers and unlisted:
         case_set.problems.append(
@@ -80,27 +119,46 @@ def apply_splits_file(path: Path, case_set: CaseSet) -> None:
         case_set.notes.append(f"{path} leaves out {some(unlisted)}, which keep the split of their folder, if any.")
 
 
+def _interpret(row: dict[str, str], patient: str, task: Task) -> tuple[_Said, list[str]]:
+    """What a row says, and what is wrong with it."""
+    word, answer = row.get("split", ""), "".join(row.get(column, "") for column in _FULL_COLUMNS)
+    split, is_full, faults = SPLIT_WORDS.get(word.casefold()), _ANSWERS.get(answer.casefold()), []
+    if word and split is None:
+        faults.append(f"the split is `{word}`. Use train, val or test.")
+    if is_full is None:
+        faults.append(f"`fully_labelled` is `{answer}`. Use yes or no, or leave it empty.")
+    cell = row.get("unannotated", "")
+    names = [cell] if match_class(cell, task) is not None else re.split(r"[+,;|]", cell)
+    channels = {name.strip(): match_class(name, task) for name in names if name.strip()}
+    for name in (name for name, channel in channels.items() if channel is None and task.classes):
+        faults.append(f"`unannotated` has `{name}`. Give some of {some(task.class_names)}, with + between them.")
+    unannotated = frozenset(channel for channel in channels.values() if channel is not None)
+    return _Said(patient, split, bool(is_full), unannotated), faults
+
+
 def _loose(name: str) -> str:
     """An id may be typed with its suffix or in another case, and a spreadsheet drops the zeros of `007`."""
     name = stem(Path(name)).casefold()
     return name.lstrip("0") if name.isdecimal() else name
 
 
-def _read_rows(path: Path) -> list[tuple[int, str, str, str]]:
-    """The line number, id, patient and split of each row under the header."""
+def _read_rows(path: Path) -> list[tuple[int, dict[str, str]]]:
+    """The line number and the cells of each row under the header."""
     with reading(path, "a table of splits", _REMEDY):
-        table = find_table(read_text(path), lambda columns: {"id", "split"} <= set(columns))
+        table = find_table(read_text(path), lambda columns: "id" in columns and bool(_FACTS & set(columns)))
         if table is None:
             raise ValueError("no line has the headings id and split")
         if "patient" not in table.columns and (others := [name for name in table.columns if name not in _KNOWN]):
             raise ValueError(f"it has the column `{others[0]}`, and none called `patient`")
+        if "split" not in table.columns and (others := sorted(set(table.columns) - _KNOWN - {"patient"})):
+            raise ValueError(f"it has the column `{others[0]}`, and none called `split`")
         rows = []
         for line, cells in table.rows():
             try:
                 row = table.named(cells)
             except WeakMedError as error:
                 raise WeakMedError(f"{path}, line {line}: {error}") from None
-            rows.append((line, row["id"], row.get("patient", ""), row["split"]))
+            rows.append((line, row))
         if not rows:
             raise ValueError("it has no rows under its headings")
         return rows

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..boxes import SliceBoxes, boxes_from_masks
+from ..boxes import OUTSIDE, SliceBoxes, boxes_from_masks
 from ..errors import WeakMedError
 from ..io import read_dicom_mask
 from ..tasks import BACKGROUND, Task
@@ -35,10 +35,20 @@ def read_truth(case: Case, task: Task) -> np.ndarray:
 
 
 def read_boxes(case: Case, task: Task, log: MaskLog | None = None) -> SliceBoxes:
-    """The boxes that were drawn or, without those, the boxes of the masks."""
-    if case.drawn is not None:
-        return case.drawn
-    log = log or MaskLog()
+    """The boxes and marks that were drawn or, without those, the boxes of the masks."""
+    boxes = _mask_boxes(case, task, log or MaskLog()) if case.drawn is None else case.drawn
+    if not case.unannotated:
+        return boxes
+    channels = list(case.unannotated)
+    known = boxes.known.copy()
+    known[:, channels] = False
+    if any(task.parents[channel] is None for channel in channels):
+        channels.append(OUTSIDE)  # Such a mark may lie on a class that nobody was looking for.
+    rows, blocks, marks = (table[~np.isin(table[:, -1], channels)] for table in (boxes.rows, boxes.blocks, boxes.marks))
+    return SliceBoxes(rows, known, blocks, marks)
+
+
+def _mask_boxes(case: Case, task: Task, log: MaskLog) -> SliceBoxes:
     if task.instances and case.masks and all(map(is_array_file, case.masks)):
         log.sources.add((0, INSTANCES))
         parts = [boxes_from_masks(_read_instances(path, case, log)[None]) for path in case.masks]
@@ -83,7 +93,7 @@ def _read_pieces(
         yield 0, INSTANCES, (), _read_instances(path, case, log) != 0
     elif path in case.structures:
         if (channel := structure_class(case.structures[path], task, path)) is not None:
-            yield channel, f"file `{case.structures[path]}`", (), _read_structure(path, case, log)
+            yield channel, f"file `{case.structures[path]}`", (), read_structure(path, case, log)
     else:
         values = read_on_grid(path, case.scan, log.assumed)
         encodings = [case.encoding] if case.encoding else encodings_of(task)
@@ -110,7 +120,7 @@ def _occupied(values: np.ndarray) -> tuple[slice, ...]:
     return tuple(window)
 
 
-def _read_structure(path: Path, case: Case, log: MaskLog) -> np.ndarray:
+def read_structure(path: Path, case: Case, log: MaskLog) -> np.ndarray:
     """`(S, H, W)` booleans of a file that holds one structure, with any one value."""
     values = read_on_grid(path, case.scan, log.assumed)
     present = [value for value in present_values(values) if value]
@@ -129,7 +139,7 @@ def _read_instances(path: Path, case: Case, log: MaskLog) -> np.ndarray:
     """`(S, H, W)` instance numbers from 1, or booleans where the file does not tell its objects apart."""
     grid = case.scan.grid
     if path in case.structures:
-        mask = _read_structure(path, case, log)
+        mask = read_structure(path, case, log)
         return mask.view(np.uint8) if len(case.masks) > 1 else mask
     values = read_on_grid(path, case.scan, log.assumed)
     numbers = [value for value in present_values(values) if value]

@@ -85,7 +85,7 @@ def _list_files(paths: Iterable[Path], found: FoundScans) -> dict[Path, bool]:
         if root.name.startswith("._"):  # A shell's `*` on a memory stick may pass these along.
             continue
         named = not os.path.isdir(root)  # noqa: PTH112 - `Path.is_dir` raises where permission is missing.
-        for path in [root] if named else islice(_walk(root, found), MAX_FILES + 1):
+        for path in [root] if named else islice(walk_files(root, found), MAX_FILES + 1):
             if path.parent not in real_folders:
                 real_folders[path.parent] = Path(os.path.realpath(path.parent))
             files.setdefault(real_folders[path.parent] / path.name, (path, named))
@@ -95,7 +95,7 @@ def _list_files(paths: Iterable[Path], found: FoundScans) -> dict[Path, bool]:
     return dict(sorted(files.values()))
 
 
-def _walk(root: Path, found: FoundScans) -> Iterator[Path]:
+def walk_files(root: Path, found: FoundScans) -> Iterator[Path]:
     """Links to folders are followed, but no folder is entered twice."""
     visited = set()
     walk = os.walk(root, onerror=lambda error: found.problems.append(_unreadable(error)), followlinks=True)

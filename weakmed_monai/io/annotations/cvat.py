@@ -11,11 +11,14 @@ from .records import (
     BoxFile,
     Edges,
     Page,
+    Stroke,
+    absences,
     around,
     around_ellipse,
     from_size,
     number,
     stated_size,
+    strokes_of,
     turned,
     whole,
 )
@@ -38,10 +41,11 @@ def read(file: BoxFile, root: Element) -> None:
             file.pages.append(page)
             for shape in image:
                 if shape.tag == "tag":
-                    page.reviewed |= shape.get("label", "").casefold() == "empty"
+                    page.absent += absences([shape.get("label")])
+                    page.reviewed = "" in page.absent
                     continue
                 with file.entry(f"image `{page.names[0]}`"):
-                    page.boxes.append(Box(shape.attrib["label"], _edges(shape)))
+                    page.boxes.append(Box(shape.attrib["label"], _edges(shape), _strokes(shape)))
     if root.find("track") is not None:
         _read_tracks(file, root)
 
@@ -62,6 +66,12 @@ def _edges(shape: Element) -> Edges | None:
     if shape.tag == "mask":
         return from_size(*values("left", "top", "width", "height"))
     return None
+
+
+def _strokes(shape: Element) -> list[Stroke]:
+    if shape.tag not in ("points", "polyline"):
+        return []
+    return strokes_of((point.split(",") for point in shape.attrib["points"].split(";")), joined=shape.tag == "polyline")
 
 
 def _read_tracks(file: BoxFile, root: Element) -> None:
@@ -89,7 +99,8 @@ def _read_tracks(file: BoxFile, root: Element) -> None:
         raise WeakMedError(f"its tracks give more than {MAX_BOXES:,} boxes, the limit for one file. Split the task.")
     for span in spans:
         for frame in range(span.frame, min(span.following, count)):
-            file.pages[frame].boxes.append(Box(span.label, span.edges_on(frame)))
+            strokes = span.strokes if frame == span.frame else []
+            file.pages[frame].boxes.append(Box(span.label, span.edges_on(frame), strokes))
 
 
 class _Span(NamedTuple):
@@ -100,6 +111,8 @@ class _Span(NamedTuple):
     following: int
     first: Edges | None
     last: Edges | None
+    strokes: list[Stroke]
+    """These hold for the listed frame alone."""
 
     def edges_on(self, frame: int) -> Edges | None:
         if self.first is None or self.last is None:
@@ -119,4 +132,4 @@ def _spans(track: Element, count: int) -> Iterator[_Span]:
         if not 0 <= frame < count:
             raise WeakMedError(f"it is on frame {frame}, but the task has frames 0 to {count - 1}. {_REMEDY}")
         first, last = _edges(shapes[frame]), _edges(shapes.get(following, shapes[frame]))
-        yield _Span(track.attrib["label"], frame, following, first, last)
+        yield _Span(track.attrib["label"], frame, following, first, last, _strokes(shapes[frame]))

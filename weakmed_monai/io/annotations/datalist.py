@@ -29,6 +29,7 @@ def read(file: BoxFile, content: Any) -> None:
     names = settings.get("labels") or {}
     numbered = enumerate(names) if isinstance(names, list) else names.items()
     file.class_names = {whole(key, "a key of `labels`"): str(name) for key, name in numbered}
+    file.offered = list(file.class_names.values())
     mode, space = settings.get("gt_box_mode"), space_of(settings.get("space"))
     for section, items in _sections(content).items():
         for place, item in enumerate(items, 1):

@@ -5,7 +5,20 @@ from typing import Any
 from urllib.parse import unquote
 
 from ...errors import WeakMedError
-from .records import Box, BoxFile, Edges, Page, around, around_ellipse, from_size, number, stated_size, turned
+from .records import (
+    Box,
+    BoxFile,
+    Edges,
+    Page,
+    absences,
+    around,
+    around_ellipse,
+    from_size,
+    number,
+    stated_size,
+    strokes_of,
+    turned,
+)
 
 FORMAT = "Label Studio"
 _PICTURE = re.compile(r"\.(png|jpe?g|bmp|tiff?|dcm|webp|gif)($|[?&#])", re.IGNORECASE)
@@ -58,7 +71,11 @@ def _read_regions(page: Page, regions: list[Any]) -> None:
     for value in merged.values():
         labels = [label for key, names in value.items() if key.endswith("labels") for label in names]
         if labels or "x" in value or "points" in value:
-            page.boxes += [Box(str(label), _edges(value, page.size)) for label in labels or [""]]
+            edges = _edges(value, page.size)
+            keypoints = [(number(value["x"]) / 100, number(value["y"]) / 100)] if not edges and "x" in value else []
+            page.boxes += [Box(str(label), edges, strokes_of(keypoints, joined=False)) for label in labels or [""]]
+        else:
+            page.absent += absences(value.get("choices", ()))
 
 
 def _edges(value: dict[str, Any], size: tuple[float, float] | None) -> Edges | None:

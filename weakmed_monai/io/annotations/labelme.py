@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from .records import Box, BoxFile, Edges, Page, around, around_ellipse, number, stated_size
+from .records import Box, BoxFile, Edges, Page, absences, around, around_ellipse, number, stated_size, strokes_of
 
 FORMAT = "LabelMe"
 
@@ -16,14 +16,17 @@ def read(file: BoxFile, content: Any) -> None:
     size = stated_size(content.get("imageWidth"), content.get("imageHeight"))
     page = Page((str(content.get("imagePath") or ""), file.path.stem), size=size)
     file.pages, file.one_image = [page], True
+    page.absent = absences(flag for flag, is_set in (content.get("flags") or {}).items() if is_set)
     for place, shape in enumerate(content["shapes"], 1):
         with file.entry(f"shape {place}"):
-            page.boxes.append(Box(str(shape["label"] or ""), _edges(shape.get("shape_type"), shape["points"])))
+            label, kind, points = str(shape["label"] or ""), shape.get("shape_type"), shape["points"]
+            if kind in ("point", "points", "line", "linestrip"):
+                page.boxes.append(Box(label, None, strokes_of(points, joined=kind.startswith("line"))))
+            else:
+                page.boxes.append(Box(label, _edges(kind, points)))
 
 
-def _edges(kind: str | None, points: Any) -> Edges | None:
-    if kind in ("point", "points", "line", "linestrip"):
-        return None
+def _edges(kind: str | None, points: Any) -> Edges:
     if kind == "circle":
         centre, rim = ((number(x), number(y)) for x, y in points)
         return around_ellipse(*centre, math.dist(centre, rim), math.dist(centre, rim))

@@ -45,7 +45,7 @@ def read_as(reader: ModuleType, path: Path, content: Any) -> BoxFile:
     file = BoxFile(path, reader.FORMAT)
     with file.entry():
         reader.read(file, content)
-    if sum(len(page.boxes) + len(page.world_boxes) for page in file.pages) > MAX_BOXES:
+    if sum(page.shape_count for page in file.pages) > MAX_BOXES:
         raise WeakMedError(f"{path} has more than {MAX_BOXES:,} boxes, the limit for one file. Split it.")
     return file
 

@@ -5,7 +5,7 @@ A flat box is `(left, top, right, bottom)` in pixel edges of the upright picture
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import product
@@ -19,6 +19,8 @@ from ...errors import WeakMedError
 MAX_NUMBER = 1e9
 
 Edges = tuple[float, float, float, float]
+Stroke = list[tuple[float, ...]]
+"""Points that are joined by straight lines. A lone point is a stroke too."""
 Label = str | int
 """A class name, which is empty where the file gives none, or a place in a list of names, counted from 0."""
 
@@ -29,7 +31,9 @@ LPS_TO_RAS = np.array([-1, -1, 1])
 class Box:
     label: Label
     edges: Edges | None
-    """Unset for a mark with no extent, such as a point or a line: the object is there, and its box is not known."""
+    """Unset for a shape that gives no box, such as a point or a line."""
+    strokes: Sequence[Stroke] = ()
+    """The `(x, y)` of points and lines. With neither these nor edges, the object is somewhere on the picture."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,13 @@ class WorldBox:
     """`LPS` or `RAS`, where the file says."""
 
 
+@dataclass(frozen=True, eq=False)
+class WorldStroke:
+    label: Label
+    points_mm: Stroke
+    space: str | None
+
+
 @dataclass
 class Page:
     """What one file says about one picture, slice or volume."""
@@ -49,12 +60,17 @@ class Page:
     """What the file calls the image. There are several where the file's own name says so too."""
     boxes: list[Box] = field(default_factory=list)
     world_boxes: list[WorldBox] = field(default_factory=list)
+    world_strokes: list[WorldStroke] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)
+    """The classes that are said not to be here. An empty name stands for all."""
     size: tuple[float, float] | None = None
     """The width and height that the file states."""
     relative: bool = False
     """Whether edges are fractions of the width and height."""
     slices: tuple[int, int] | None = None
     """The first and last slice, in the slice frame."""
+    is_range: bool = False
+    """Whether the file gives both of those, and so means 3D boxes."""
     uid: str | None = None
     """The SOPInstanceUID of the DICOM image that the boxes were drawn on."""
     frame: int | None = None
@@ -64,6 +80,10 @@ class Page:
     subset: str | None = None
     author: str = ""
     """Tells apart several annotations of one image in one file."""
+
+    @property
+    def shape_count(self) -> int:
+        return len(self.boxes) + len(self.world_boxes) + len(self.world_strokes)
 
 
 @dataclass
@@ -129,6 +149,18 @@ def label_of(value: Any) -> Label:
     """A class, where the format allows both names and numbers."""
     text = "" if value is None else str(value).strip()
     return int(float(text)) if re.fullmatch(r"[0-9]{1,9}(\.0+)?", text) else text
+
+
+def absences(tags: Iterable[Any]) -> list[str]:
+    """For `Page.absent`: `liver` for the tag `no liver`, and an empty name for `empty`. Other tags say nothing."""
+    found = (re.fullmatch(r"empty|no[-_ ]+(.+)", str(tag).strip(), re.IGNORECASE) for tag in tags)
+    return [match[1] or "" for match in found if match]
+
+
+def strokes_of(points: Iterable[Sequence[Any]], *, joined: bool) -> list[Stroke]:
+    """A line through `(x, y)` points, or else each of them alone."""
+    stroke: Stroke = [(number(x), number(y)) for x, y in points]
+    return [stroke] if joined and stroke else [[point] for point in stroke]
 
 
 def around(points: Sequence[Sequence[Any]], degrees: float = 0, pivot: tuple[float, float] = (0, 0)) -> Edges:
