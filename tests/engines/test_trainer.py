@@ -1,6 +1,10 @@
 import json
+import multiprocessing
 import os
+import resource
 import signal
+import time
+from contextlib import contextmanager
 
 import pytest
 import torch
@@ -9,6 +13,7 @@ from ignite.engine import Events
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.quick import same_weights, train
+from weakmed_monai.engines import loading
 from weakmed_monai.errors import WeakMedError
 from weakmed_monai.runs import Run
 from weakmed_monai.settings import RECIPES
@@ -33,9 +38,20 @@ def terminate(trainer):
     os.kill(os.getpid(), signal.SIGTERM)
 
 
+@contextmanager
+def file_size_limit(size):
+    """Writes past this size fail part-way, as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
 def test_a_run_keeps_its_best_model_and_curves_and_no_image(trained_run):
     names = {path.name for path in trained_run.run.iterdir()} - {".lock", "scores.json"}
-    records = {f"{name}.json" for name in ("run", "plan", "settings", "split", "history")}
+    records = {f"{name}.json" for name in ("run", "plan", "settings", "split", "history", "fingerprints")}
     assert names == {"model.pt", "resume.pt", "tensorboard", *records}
     run = Run.open(trained_run.run)
     history = run.read("history")
@@ -63,6 +79,32 @@ def test_sigterm_saves_and_resuming_ends_with_the_same_weights(phantoms, tmp_pat
     assert same_weights(resumed, train(phantoms, tmp_path / "alone", **settings))
     first, second = (torch.load(tmp_path / name / "resume.pt") for name in ("run", "alone"))
     assert same_weights(first["network"], second["network"])
+
+
+def test_sigterm_saves_when_it_also_reaches_the_loaders_workers(phantoms, tmp_path, monkeypatch):
+    monkeypatch.setitem(loading.WORKERS, "cpu", 1)
+    others = set(multiprocessing.active_children())
+
+    def terminate_all(trainer):
+        (worker,) = set(multiprocessing.active_children()) - others
+        worker.terminate()
+        time.sleep(0.2)
+        assert worker.is_alive()
+        terminate(trainer)
+
+    interrupted(phantoms, tmp_path / "run", 2, terminate_all, "saved step 2", max_steps=20)
+    assert set(multiprocessing.active_children()) == others
+
+
+def test_a_full_disk_is_explained_and_leaves_the_last_checkpoint_whole(phantoms, tmp_path):
+    run = tmp_path / "run"
+    interrupted(phantoms, run, 2, terminate, "saved step 2")
+    before = (run / "resume.pt").read_bytes()
+    with file_size_limit(len(before) // 2), pytest.raises(WeakMedError, match=r"resume\.pt cannot be written.*space"):
+        train(phantoms, run, resume=True, save_every=1)
+    assert (run / "resume.pt").read_bytes() == before
+    assert not list(run.glob(".part-*"))
+    assert same_weights(train(phantoms, run, resume=True), train(phantoms, tmp_path / "alone"))
 
 
 def test_resuming_with_other_settings_or_data_is_refused(phantoms, tmp_path):

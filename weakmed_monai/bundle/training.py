@@ -1,15 +1,23 @@
 """What `train.json` calls."""
 
+import logging
+
 import torch
 
 from ..engines.recorder import refuse_used_folder
+from ..engines.start import inherited_settings
+from ..engines.team import is_follower
 from ..settings import Settings, resolve_settings
 from .active import given_values
 
 
 def training_settings() -> Settings:
     """Validate the config's top-level keys before any work starts, and seed the network that is built next."""
-    settings = resolve_settings(given_values(Settings.model_fields), has_gpu=torch.cuda.is_available())
+    if is_follower():
+        logging.getLogger("weakmed_monai").setLevel(logging.ERROR)  # The first process says it all.
+    given, has_gpu = given_values(Settings.model_fields), torch.cuda.is_available()
+    settings = resolve_settings(given, has_gpu=has_gpu)
     refuse_used_folder(settings)
+    settings = resolve_settings(given | inherited_settings(settings, given), has_gpu=has_gpu)
     torch.manual_seed(settings.seed)
     return settings

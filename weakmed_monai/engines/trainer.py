@@ -5,7 +5,7 @@ import math
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ import torch
 from ignite.engine import Events
 from monai.engines import Trainer
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
@@ -23,16 +22,17 @@ from ..errors import WeakMedError
 from ..losses.objective import BoxLoss
 from ..networks.devices import default_device, keep_freed_memory
 from .graphs import GraphedStep
+from .loading import load_batches
 from .recorder import Recorder
-from .start import load_starting_weights
+from .start import inherit_plan, load_starting_weights
 from .step import TrainingStep
+from .team import Team
 from .validation import BoxEvaluator
 
 logger = logging.getLogger(__name__)
 
 LOG_EVERY = 10
 """The loss is read only this often, and before anything is saved, since reading it makes the host wait for a GPU."""
-LOADER_WORKERS = 4
 
 
 class BoxTrainer(Trainer):
@@ -50,15 +50,24 @@ class BoxTrainer(Trainer):
         parts: dict[str, Any],
         handlers: list[Any] | None = None,
     ) -> None:
-        settings, device = data.settings, default_device()
+        team, settings, device = Team.meet(), data.settings, default_device()
+        if settings.batch_size % team.size:
+            raise WeakMedError(
+                f"Settings: `batch_size` is {settings.batch_size}, which {team.size} processes cannot share evenly. "
+                f"It is the total over all of them, so make it a multiple of {team.size}."
+            )
         super().__init__(device, 1, [], epoch_length=settings.max_steps, handlers=handlers, decollate=False)
         self.logger.setLevel(logging.CRITICAL)  # Ignite would print an error that the caller is about to explain.
-        self.data = data
+        self.team = team
+        self.data = inherit_plan(data)
         self.settings = settings
         self.network = network
-        self.step = TrainingStep(network, optimizer, loss, settings, device)
-        self.update = GraphedStep(self.step) if device.type == "cuda" and settings.cuda_graph else self.step
-        self.recorder = Recorder(data, self.step, parts)
+        self.step = TrainingStep(network, optimizer, loss, settings, device, team)
+        graphed = device.type == "cuda" and settings.cuda_graph
+        if graphed and team.size > 1:
+            logger.info("With several processes the step runs eagerly, not as a CUDA graph.")
+        self.update = GraphedStep(self.step) if graphed and team.size == 1 else self.step
+        self.recorder = Recorder(self.data, self.step, parts)
         self.validation_steps = set(np.linspace(settings.max_steps, settings.max_steps / 2, settings.validations))
         self.validation_steps = {math.ceil(step) for step in self.validation_steps}
         self.evaluator: BoxEvaluator | None = None
@@ -67,69 +76,71 @@ class BoxTrainer(Trainer):
         self.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
 
     def _iteration(self, engine: Trainer, batchdata: Any) -> dict[str, Tensor]:
+        if self.team.size > 1:  # Dropout differs between the processes, and a checkpoint needs nothing of theirs.
+            entropy = [self.settings.seed, self.state.iteration, self.team.rank]
+            torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
         self.losses.append(self.update(*batchdata))
         return {"loss": self.losses[-1]}
 
-    def run(self) -> None:
-        settings = self.settings
-        with self.recorder.claim():
-            done = self.recorder.restore()
-            if done == settings.max_steps:
-                logger.info("%s has already finished.", settings.output_dir)
-                return
-            if not done:
-                load_starting_weights(self.step, self.data)
-            self._load_data(done)
-            if not done:
-                self.recorder.begin()
-                torch.manual_seed(settings.seed)
-            logger.info(
-                "Training steps %d to %d on the %s, with the %s recipe and the %s profile: %d crops of %d px a step.",
-                *(done + 1, settings.max_steps, self.state.device.type.upper(), settings.recipe),
-                *(settings.profile.upper(), settings.batch_size, settings.image_size),
-            )
-            self.state.iteration = done
-            self.network.train()
-            keep_freed_memory()
-            with (
-                SummaryWriter(settings.output_dir / "tensorboard", purge_step=done + 1) as self.curves,
-                tqdm(initial=done, total=settings.max_steps, unit="step", mininterval=1) as self.bar,
-                self._stopping_on_sigterm(),
-            ):
-                try:
-                    super().run()
-                except (RuntimeError, MemoryError) as error:
-                    # On a CPU, torch has no exception of its own for this.
-                    if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "allocate" not in str(error):
-                        raise
-                    raise WeakMedError(
-                        f"Memory ran out at step {self.state.iteration}. Free some and `--resume`, or start a run "
-                        "with a smaller `--batch-size` or `--image-size`."
-                    ) from error
+    def run(self) -> None:  # type: ignore[override]
+        with self._explaining_failures():
+            self.recorder.refuse_discord()
+            with self.recorder.claim():
+                done = self.recorder.restore()
+                if done == self.settings.max_steps:
+                    logger.info("%s has already finished.", self.settings.output_dir)
+                else:
+                    self._train(done)
+        self.team.leave()
+
+    def _train(self, done: int) -> None:
+        settings, team, device = self.settings, self.team, self.state.device
+        if not done:
+            team.lead(lambda: load_starting_weights(self.network, self.data))
+        self.step.start(fresh=not done)
+        batches = self._prepare_slices()
+        if not done:
+            self.recorder.begin()
+            torch.manual_seed(settings.seed)
+        logger.info(
+            "Training steps %d to %d on the %s, with the %s recipe and the %s profile: %d crops of %d px a step%s.",
+            *(done + 1, settings.max_steps, device.type.upper(), settings.recipe, settings.profile.upper()),
+            *(settings.batch_size, settings.image_size, f", shared by {team.size} processes" if team.size > 1 else ""),
+        )
+        self.state.iteration = done
+        self.network.train()
+        keep_freed_memory()
+        with (
+            self._drawing_curves(done) as self.curves,
+            tqdm(
+                initial=done, total=settings.max_steps, unit="step", mininterval=1, disable=not team.leads
+            ) as self.bar,
+            self._stopping_on_sigterm(),
+            closing(load_batches(batches, done, device)) as self.data_loader,
+        ):
+            super().run()
         logger.info("The model of step %d is in %s.", self.recorder.history["chosen_step"], settings.output_dir)
 
-    def _load_data(self, done: int) -> None:
-        data, device = self.data, self.state.device
-        train, val = (data.cache(split, self.recorder.cache_folder) for split in ("train", "val"))
-        self.data_loader = DataLoader(
-            Batches(train, data.plan, self.settings),
-            batch_size=None,
-            sampler=range(done, self.settings.max_steps),
-            num_workers=LOADER_WORKERS if device.type == "cuda" else 0,
-            pin_memory=device.type == "cuda",
-            generator=torch.Generator(),  # Or starting it would draw from the generator that dropout uses.
-        )
+    def _prepare_slices(self) -> Batches:
+        """Each process first prepares its part of the cases, so those that share a disk share the work."""
+        data, team, folder = self.data, self.team, self.recorder.cache_folder
+        with team.agreeing():
+            for split in data.surveys if team.size > 1 else ():
+                data.cache(split, folder, slice(team.rank, None, team.size))
+        with team.agreeing():
+            train, val = data.cache("train", folder), data.cache("val", folder)
         if any(len(case.boxes.rows) for case in val):
-            self.evaluator = BoxEvaluator(self.network, val, data.plan, self.settings.profile, device)
+            self.evaluator = BoxEvaluator(self.network, val, data.plan, self.settings.profile, self.state.device, team)
         else:
             logger.warning("No validation case has a box, so the last step's weights are kept.")
+        return Batches(train, data.plan, self.settings)
 
     def _after_step(self) -> None:
-        steps, stopping = self.state.iteration, self.stopping
-        validating = steps in self.validation_steps
-        saving = stopping or steps % self.settings.save_every == 0 or steps == self.settings.max_steps
+        steps, stopping = self.state.iteration, any(self.team.gather(self.stopping))
+        validating = steps in self.validation_steps  # The last step always is.
+        saving = stopping or validating or steps % self.settings.save_every == 0
         self.bar.update()
-        if validating or saving or steps % LOG_EVERY == 0:
+        if saving or steps % LOG_EVERY == 0:
             self._log_loss(steps)
         if validating:
             self._validate(steps)
@@ -162,8 +173,40 @@ class BoxTrainer(Trainer):
     def _record(self, name: str, steps: int, value: float) -> None:
         history = self.recorder.history
         history[name].append([steps, value])
-        self.curves.add_scalar(name, value, steps)
+        if self.curves is not None:
+            self.curves.add_scalar(name, value, steps)
         self.bar.set_postfix({key: f"{history[key][-1][1]:.3f}" for key in ("loss", "box_iou") if history[key]}, False)
+
+    @contextmanager
+    def _drawing_curves(self, done: int) -> Iterator[SummaryWriter | None]:
+        if not self.team.leads:
+            yield None
+            return
+        with SummaryWriter(self.settings.output_dir / "tensorboard", purge_step=done + 1) as curves:
+            yield curves
+
+    @contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
+        """On a CPU, torch has no exception of its own for memory that ran out, nor gloo for a peer that is gone."""
+        try:
+            yield
+        except OSError as error:
+            raise WeakMedError(
+                f"Training in {self.settings.output_dir} stopped at step {self.state.iteration} ({error}). Check the "
+                "disk and its free space, and go on with `--resume`."
+            ) from error
+        except (RuntimeError, MemoryError) as error:
+            if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate" in str(error):
+                raise WeakMedError(
+                    f"Memory ran out at step {self.state.iteration}. Free some and `--resume`, or start a run with a "
+                    "smaller `--batch-size` or `--image-size`."
+                ) from error
+            if self.team.size > 1 and (isinstance(error, torch.distributed.DistError) or "gloo" in str(error)):
+                raise WeakMedError(
+                    f"The other processes were lost at step {self.state.iteration} ({str(error).splitlines()[0]}). "
+                    "Look for the cause in their output, and go on with `--resume`."
+                ) from error
+            raise
 
     @contextmanager
     def _stopping_on_sigterm(self) -> Iterator[None]:

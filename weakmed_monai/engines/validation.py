@@ -12,6 +12,7 @@ from ..data.cache import CachedCase
 from ..inference.window import predict_slices
 from ..metrics.box_scores import box_overlap
 from ..plan import Plan
+from .team import Team
 
 THRESHOLDS = (0.5, 0.3, 0.7)
 """The first wins a tie."""
@@ -20,10 +21,19 @@ MOST_SLICES = {"cpu": 256, "gpu": 4096}
 
 
 class BoxEvaluator(Evaluator):
-    """After `run`, `state.metrics` has `box_iou`, the mean over the classes, and `thresholds`, the best for each."""
+    """After `run`, `state.metrics` has `box_iou`, the mean over the classes, and `thresholds`, the best for each.
+
+    Each case is scored by one process of the team, and all get the same metrics.
+    """
 
     def __init__(
-        self, network: nn.Module, cases: Sequence[CachedCase], plan: Plan, profile: str, device: torch.device
+        self,
+        network: nn.Module,
+        cases: Sequence[CachedCase],
+        plan: Plan,
+        profile: str,
+        device: torch.device,
+        team: Team,
     ) -> None:
         starts = np.cumsum([0, *(len(case.boxes.known) for case in cases)])
         stride = -(-starts[-1] // MOST_SLICES[profile])
@@ -31,7 +41,9 @@ class BoxEvaluator(Evaluator):
             (case, np.arange(-start % stride, len(case.boxes.known), stride))
             for case, start in zip(cases, starts[:-1], strict=True)
         ]
-        super().__init__(device, [item for item in items if len(item[1])], decollate=False)
+        own = [item for item in items if len(item[1])][team.rank :: team.size]
+        super().__init__(device, own, decollate=False)
+        self.team = team
         self.network = network
         self.plan = plan
         self.overlaps: list[np.ndarray] = []
@@ -44,10 +56,12 @@ class BoxEvaluator(Evaluator):
         self.overlaps.append(np.array([box_overlap(probabilities > cut, boxes) for cut in THRESHOLDS]))
         return {}
 
-    def run(self, global_epoch: int = 1) -> None:
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         self.overlaps = []
-        with self.mode(self.network):
-            super().run(global_epoch)
+        if self.state.epoch_length:
+            with self.mode(self.network):
+                super().run(global_epoch)
+        self.overlaps = [overlap for share in self.team.gather(self.overlaps) for overlap in share]
         both, either = np.array(self.overlaps).transpose(2, 0, 1, 3)
         # A case without the class scores 0 where some is predicted, and is left out where none is.
         scores = (both / either.clip(min=1)).sum(0) / (either > 0).sum(0).clip(min=1)

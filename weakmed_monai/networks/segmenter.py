@@ -33,6 +33,7 @@ class Segmenter(nn.Module):
         if not timm.is_model(encoder):
             raise WeakMedError(f"`encoder` is {encoder!r}, which timm does not have. See `timm.list_models()`.")
         self.encoder_name = encoder
+        self.layout: dict[str, Any] = {"encoder": encoder, "head": head, "max_stride": max_stride}
         make_head, most_stages = _HEADS[head]
         try:
             config = timm.get_pretrained_cfg(encoder)
