@@ -1,6 +1,5 @@
 """Train and score one cell of the grid, through the product's own trainer and evaluator."""
 
-import csv
 import time
 from copy import deepcopy
 from pathlib import Path
@@ -16,7 +15,9 @@ from weakmed_monai.inference.predictor import Predictor
 from weakmed_monai.io import read_voxels
 from weakmed_monai.transforms.scaling import restore_labels
 
-from .grid import QUARTER, SETS, VARIANTS, Cell
+from .drawing import redraw
+from .grid import SETS, SHAPES, VARIANTS, Cell
+from .shapes import write_shapes
 
 
 class Snapshots(list):
@@ -28,17 +29,22 @@ class Snapshots(list):
 
 
 def run_cell(cell: Cell, root: Path, folder: Path, settings: dict) -> dict:
-    data, run = root / cell.data, folder / "run"
+    variant, _, drawing = cell.variant.partition("+")
+    data = write_shapes(folder / SHAPES) if cell.data == SHAPES else root / cell.data
+    task = "custom" if cell.data == SHAPES else SETS[cell.data][0]
+    run = folder / "run"
+    if drawing:
+        task = redraw(data, task, drawing, folder / "data")
     snapshots = Snapshots()
     start = time.process_time()
     parser = run_packaged(
         "train",
-        task=SETS[cell.data][0],
-        dataset_dir=_quarter_of(data, folder / "data") if cell.variant == QUARTER else data,
+        task=task,
+        dataset_dir=folder / "data" if drawing else data,
         output_dir=run,
         seed=cell.seed,
         resume=True,
-        **settings | VARIANTS[cell.variant] | {"trainer::handlers": [snapshots]},
+        **settings | VARIANTS[variant] | {"trainer::handlers": [snapshots]},
     )
     seconds = time.process_time() - start
     trainer, predictor = parser.get_parsed_content("trainer"), Predictor.load(run)
@@ -46,6 +52,8 @@ def run_cell(cell: Cell, root: Path, folder: Path, settings: dict) -> dict:
         "settings": trainer.settings.model_dump(mode="json", exclude={"task", "dataset_dir", "output_dir"}),
         "cpu_seconds": seconds,
         "chosen_step": trainer.recorder.history["chosen_step"],
+        "box_margin": predictor.plan.box_margin,
+        "box_scatter": predictor.plan.box_scatter,
         "thresholds": predictor.plan.thresholds,
         "test": evaluate(predictor, data, run, split="test", distances=False).summary,
     }
@@ -74,17 +82,3 @@ def _choose_with_masks(networks, plan, surveys) -> Predictor:
     best = scores.max(1).mean(1).argmax()
     thresholds = tuple(THRESHOLDS[cut] for cut in scores[best].argmax(0))
     return Predictor(networks[best], plan.model_copy(update={"thresholds": thresholds}))
-
-
-def _quarter_of(data: Path, folder: Path) -> Path:
-    """The same files with a `splits.csv` that keeps three of every four training patients away from training."""
-    with (data / "splits.csv").open(newline="") as file:
-        rows = list(csv.DictReader(file))
-    kept = set(sorted({row["patient"] for row in rows if row["split"] != "test"})[::4])
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in data.iterdir():
-        if path.name != "splits.csv" and not (folder / path.name).exists():
-            (folder / path.name).symlink_to(path.resolve())
-    lines = [f"{row['id']},{row['patient']},{row['split'] if row['patient'] in kept else 'test'}" for row in rows]
-    (folder / "splits.csv").write_text("\n".join(["id,patient,split", *lines]))
-    return folder

@@ -18,7 +18,7 @@ from weakmed_monai.io import atomic_path
 from weakmed_monai.settings import PROFILES
 
 from .cell import run_cell
-from .grid import SETS, STANDARD, VARIANTS, Cell
+from .grid import DRAWINGS, SETS, SHAPES, STANDARD, VARIANTS, Cell
 from .table import tables
 
 
@@ -34,8 +34,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root", type=Path, metavar="DATA_ROOT")
     parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    parser.add_argument("--variants", nargs="+", choices=VARIANTS, help="default: the standard grid")
+    parser.add_argument("--sets", nargs="+", choices=[*SETS, SHAPES], default=[*SETS, SHAPES])
+    variants = [*VARIANTS, *map("+".join, product(VARIANTS, DRAWINGS))]
+    about = f"any of {', '.join(VARIANTS)}, alone or with +{', +'.join(DRAWINGS)} (default: the standard grid)"
+    parser.add_argument("--variants", nargs="+", choices=variants, metavar="VARIANT", help=about)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0], help="with --variants")
     parser.add_argument("--profile", choices=PROFILES, default="cpu")
     parser.add_argument("--jobs", type=int, default=1, help="cells to run side by side, each on one thread")

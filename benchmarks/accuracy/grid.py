@@ -16,14 +16,29 @@ SETS = {
 }
 """Each set's folder, its task and its heading."""
 
-QUARTER = "quarter"
+SHAPES = "shapes"
+"""A generated set, which needs no folder."""
+
 VARIANTS = {name: {"recipe": name} for name in RECIPES} | {
     "no-teacher": {"teacher_weight": 0},
     "no-edges": {"edge_rounds": 0},
     "resnet34": {"encoder": "resnet34"},
-    QUARTER: {},
 }
-"""The settings of each row. `quarter` is the default recipe on every fourth training patient."""
+"""The settings of each row."""
+
+DRAWINGS = {
+    "quarter": "a quarter of the training patients",
+    "loose": "each side out by 0 to 20%",
+    "sloppy": "each side moved by -10 to 10%",
+    "fourth": "boxes on every fourth slice",
+    "3d": "one 3D box an organ or lesion",
+    "tenth": "a tenth of the cases alone",
+    "mixed": "masks on a tenth, boxes on the rest",
+    "points": "masks on a tenth, points on the rest",
+    "scribbles": "masks on a tenth, scribbles on the rest",
+    "united": "one box round all pieces",
+}
+"""Other labels than tight boxes on everything. The variant `paper+loose` is the paper's recipe on loose boxes."""
 
 
 class Cell(NamedTuple):
@@ -35,11 +50,18 @@ class Cell(NamedTuple):
         return f"{self.data}.{self.variant}.{self.seed}"
 
 
-ABLATED = ("polyp_kvasir", "wbc", "xray_lungs")
+def _cells(sets, *variants: str) -> list[Cell]:
+    return [Cell(data, variant) for variant in variants for data in sets]
+
+
 STANDARD = [
-    *(Cell(data, variant) for variant in ("default", "masks", "paper", "filled") for data in SETS),
-    *(Cell(data, variant) for variant in ("m2b", "sc", "boxinst", "boxlevelset", "discobox") for data in ABLATED),
+    *_cells(SETS, "default", "masks", "paper", "filled"),
+    *_cells(("polyp_kvasir", "wbc", "xray_lungs"), "m2b", "sc", "boxinst", "boxlevelset", "discobox"),
+    *_cells(("polyp_kvasir", "xray_lungs"), "no-edges", "no-teacher", "masks+tenth", "default+mixed"),
+    *_cells(["wbc"], "resnet34", "default+quarter"),
     *(Cell("wbc", "default", seed) for seed in (1, 2)),
-    *(Cell("wbc", variant) for variant in ("resnet34", QUARTER)),
-    *(Cell(data, variant) for variant in ("no-edges", "no-teacher") for data in ABLATED),
+    *_cells(("ct_lits", "polyp_kvasir", "wbc"), "default+loose", "paper+loose", "default+sloppy", "paper+sloppy"),
+    *_cells(("ct_lits", "mr_chaos"), "default+fourth", "paper+fourth", "default+3d", "paper+3d"),
+    *_cells(["polyp_kvasir"], "paper+mixed", "default+points", "paper+points", "default+scribbles", "paper+scribbles"),
+    *_cells([SHAPES], "default+united", "masks", "paper+united"),
 ]

@@ -2,7 +2,8 @@
 
 from statistics import mean
 
-from .grid import SETS, VARIANTS, Cell
+from .grid import DRAWINGS, SETS, SHAPES, VARIANTS, Cell
+from .shapes import KINDS
 
 
 def _table(heading: list[str], rows: list[list[str]]) -> str:
@@ -45,4 +46,30 @@ def tables(results: dict[Cell, dict]) -> str:
                 label = f"{SETS[data][1]}: {name}, {size} {summaries[0]['length_unit']}"
                 by_size.append([label, str(bins[0]["pieces"]), *(f"{100 * one['dice']:.1f}" for one in bins)])
     names = [f"`{variant}`" for variant in compared]
-    return "\n".join([overall, _table(["Class", *names], by_class), _table(["Diameter", "Pieces", *names], by_size)])
+    details = [_table(["Class", *names], by_class), _table(["Diameter", "Pieces", *names], by_size)]
+    return "\n".join([overall, *details, _by_drawing(results), _by_shape(results)])
+
+
+def _by_drawing(results: dict[Cell, dict]) -> str:
+    """Each recipe on other labels, beside the default recipe on tight boxes. The liver is scored without its tumours."""
+
+    def score(data: str, variant: str) -> str:
+        if (summary := results.get(Cell(data, variant), {}).get("test")) is None:
+            return ""
+        return f"{100 * summary['classes']['liver']['dice']['mean'] if data == 'ct_lits' else _dice(summary):.1f}"
+
+    rows = []
+    for drawing, labels in DRAWINGS.items():
+        for data, (_, heading) in SETS.items():
+            scores = [score(data, f"{recipe}+{drawing}") for recipe in ("default", "paper", "masks")]
+            if any(scores):
+                rows.append([labels, heading, score(data, "default"), *scores])
+    return _table(["Labels", "Set", "Tight boxes", "`default`", "`paper`", "`masks`"], rows)
+
+
+def _by_shape(results: dict[Cell, dict]) -> str:
+    classes = {cell.variant: results[cell]["test"]["classes"] for cell in sorted(results) if cell.data == SHAPES}
+    rows = [
+        [f"`{name}`", *(f"{100 * one[kind]['dice']['mean']:.1f}" for kind in KINDS)] for name, one in classes.items()
+    ]
+    return _table(["", *KINDS], rows)

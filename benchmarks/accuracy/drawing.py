@@ -1,0 +1,105 @@
+"""Write a set's training cases again, with the labels that a person would draw in place of their masks."""
+
+import json
+import zlib
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from weakmed_monai.boxes import SliceBoxes
+from weakmed_monai.cases import Case, find_cases, read_boxes, read_truth, split_cases
+from weakmed_monai.io.spreadsheet import write_csv
+from weakmed_monai.settings import Settings
+from weakmed_monai.tasks import Task, load_task
+
+SIDE_MOVES = {"loose": (0, 0.2), "sloppy": (-0.1, 0.1)}
+WITH_A_TENTH_OF_MASKS = ("tenth", "mixed", "points", "scribbles")
+
+
+def redraw(data: Path, task_name: str, drawing: str, folder: Path) -> Path:
+    """Fill `folder`, and return its task file. The split stays the same, and test cases are left out."""
+    found = find_cases(data, load_task(task_name))
+    task = found.task
+    split = split_cases(found.cases, validation_fraction=Settings.model_fields["validation_fraction"].default)
+    patients = sorted({case.patient for case in split["train"]})
+    kept = set(patients[::4] if drawing == "quarter" else patients[::10] if drawing == "tenth" else patients)
+    masked = set(patients[::10] if drawing in WITH_A_TENTH_OF_MASKS else ())
+    splits, boxes, marks = [], [], []
+    for name in ("train", "val"):
+        for case in (case for case in split[name] if name == "val" or case.patient in kept):
+            rng = np.random.default_rng(zlib.crc32(case.name.encode()))
+            splits.append((case.name, case.patient, name, "yes" if case.patient in masked else None))
+            _link(case.scan.path, folder / "images")
+            if case.patient in masked:
+                _link(case.masks[0], folder / "masks")
+            elif name == "train" and drawing in ("points", "scribbles"):
+                marks += _marks(case, task, rng, length=0 if drawing == "points" else 0.5)
+            else:
+                boxes += _box_rows(case, task, drawing, rng)
+
+    write_csv(folder / "splits.csv", ("id", "patient", "split", "fully_labelled"), splits)
+    columns = ["image", "label", "y_min", "x_min", "y_max", "x_max", "slice_min", "slice_max"]
+    columns = columns if found.cases[0].scan.grid.is_volume else columns[:-2]
+    write_csv(folder / "boxes.csv", columns, (row[: len(columns)] for row in boxes))
+    if marks:
+        write_csv(folder / "marks.csv", ("image", "label", "y", "x"), marks)
+    task_file = folder.with_name("task.yaml")
+    task_file.write_text(json.dumps(task.model_dump(mode="json", exclude_defaults=True)))
+    return task_file
+
+
+def _link(path: Path, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / path.name).exists():
+        (folder / path.name).symlink_to(path.resolve())
+
+
+def _box_rows(case: Case, task: Task, drawing: str, rng: np.random.Generator) -> list[tuple]:
+    """The case's rows of the CSV. Each slice that was looked at gets a box of each class, or a row that denies it."""
+    boxes, names = read_boxes(case, task), task.class_names
+    rows, looked_at = boxes.rows.astype(float), np.arange(len(boxes.known))
+    if drawing in SIDE_MOVES:
+        moves = rng.uniform(*SIDE_MOVES[drawing], (len(rows), 4)) * np.tile(rows[:, 3:5] - rows[:, 1:3], 2)
+        rows[:, 1:5] = (rows[:, 1:5] + moves * [-1, -1, 1, 1]).clip(0, case.scan.grid.slice_shape[1:] * 2).round(2)
+    elif drawing == "fourth":
+        looked_at = looked_at[rng.integers(4) :: 4]
+        rows = rows[np.isin(rows[:, 0], looked_at)]
+    table = [(case.name, names[int(row[5])], *row[1:5].tolist(), int(row[0]), int(row[0])) for row in rows]
+    if drawing in ("3d", "united"):
+        blocks = _blocks(case, task)
+        table = [(case.name, names[block[6]], *block[1:3], *block[4:6], block[0], block[3] - 1) for block in blocks]
+        boxes = SliceBoxes(np.zeros(0), boxes.known, np.array(blocks))
+    if case.scan.grid.is_volume:
+        for at, channel in np.argwhere(boxes.counts()[looked_at] == 0):
+            table.append((case.name, f"no {names[channel]}", *[None] * 4, *[int(looked_at[at])] * 2))
+    return table
+
+
+def _blocks(case: Case, task: Task) -> list[tuple[int, ...]]:
+    """One box round all of each organ, and one round each lesion."""
+    blocks = []
+    for channel, mask in enumerate(read_truth(case, task)):
+        pieces = ndimage.label(mask, np.ones((3, 3, 3)))[0] if task.classes[channel].lesion else mask.astype(int)
+        for piece in ndimage.find_objects(pieces):
+            blocks.append((*(axis.start for axis in piece), *(axis.stop for axis in piece), channel))
+    return blocks
+
+
+def _marks(case: Case, task: Task, rng: np.random.Generator, length: float) -> list[tuple]:
+    """A straight stroke in each object of a one-class picture, and one in its background, both clear of the outline.
+
+    `length` is a share of the picture's side, and a stroke of no length is a point.
+    """
+    ((mask,),) = read_truth(case, task)
+    pieces, count = ndimage.label(mask, np.ones((3, 3)))
+    rows = []
+    for number in range(count + 1):
+        depth = ndimage.distance_transform_edt(np.pad(pieces == number, 1))[1:-1, 1:-1]
+        clear = depth >= depth.max() / 4
+        reach, angle = int(length * max(mask.shape) / 2), rng.uniform(0, np.pi)
+        steps = np.outer(np.arange(-reach, reach + 1), [np.sin(angle), np.cos(angle)]).round().astype(int)
+        stroke = np.unique((rng.choice(np.argwhere(clear)) + steps).clip(0, np.subtract(mask.shape, 1)), axis=0)
+        label = task.class_names[0] if number else "background"
+        rows += [(case.name, label, *pixel) for pixel in stroke[clear[*stroke.T]].tolist()]
+    return rows
