@@ -14,6 +14,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import numpy as np
 from PIL import Image
 
+from weakmed_monai.boxes import OUTSIDE
 from weakmed_monai.cases.drawn import find_drawn
 from weakmed_monai.io import find_scans
 from weakmed_monai.tasks import Task
@@ -320,6 +321,43 @@ def write_deeplesion(folder, hu, boxes, series="000007_01_02", first=103):
     return save_csv(folder / "DL_info.csv", [header, *rows])
 
 
+def write_csv_marks(folder):
+    rows = [("a", "liver", x, y, 1) for x, y in LINE]
+    return save_csv(
+        folder / "points.csv", [("image", "label", "x", "y", "stroke"), *rows, ("a", "Background", *DOT, "")]
+    )
+
+
+def write_labelme_marks(folder):
+    shapes = [
+        {"label": "liver", "shape_type": "linestrip", "points": LINE},
+        {"label": "_background_", "shape_type": "point", "points": [DOT]},
+    ]
+    return save_json(folder / "a.json", {"imagePath": "a.png", "shapes": shapes})
+
+
+def write_cvat_marks(folder):
+    line = ";".join(f"{x},{y}" for x, y in LINE)
+    shapes = f'<polyline label="liver" points="{line}"/><points label="background" points="50.5,30.5"/>'
+    return save_text(folder / "a.xml", f'<annotations><image name="a.png">{shapes}</image></annotations>')
+
+
+def write_label_studio_marks(folder):
+    names = ["liver", "background"]
+    values = [{"x": x / 0.6, "y": y / 0.4, "width": 0.3, "keypointlabels": [names[c]]} for _, y, x, c in MARKS]
+    result = [{"type": "keypointlabels", "value": value} for value in values]
+    return save_json(folder / "a.json", [{"data": {"image": "a.png"}, "annotations": [{"result": result}]}])
+
+
+MARKS = [[0, 4, 3, 0], [0, 4, 4, 0], [0, 4, 5, 0], [0, 5, 6, 0], [0, 30, 50, OUTSIDE]]
+LINE, DOT = [[3.5, 4.5], [5.2, 4.9], [6, 5]], [50.5, 30.5]
+MARK_WRITERS = {
+    "csv": write_csv_marks,
+    "labelme": write_labelme_marks,
+    "cvat": write_cvat_marks,
+    "label_studio": write_label_studio_marks,
+}
+"""Each puts `MARKS` on `a.png`."""
 PICTURE_WRITERS = {
     "coco": write_coco,
     "voc": write_voc,

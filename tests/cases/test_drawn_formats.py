@@ -163,7 +163,7 @@ def test_deeplesion_is_a_volume_in_hu(tmp_path):
     scan, boxes = next(iter(drawn.boxes.items()))
     np.testing.assert_array_equal(scan.grid.to_slices(read_voxels(scan))[0], hu[::-1])
     assert (scan.grid.spacing_mm, scan.modality, drawn.splits[scan]) == ((5, 0.8, 0.8), "CT", "test")
-    assert np.flatnonzero(boxes.known).tolist() == [0, 1, 2, 3, 4, 10]
+    assert np.flatnonzero(boxes.known).tolist() == [0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 12]
     assert any("1 images that are not in the folder" in note for note in drawn.notes)
 
 

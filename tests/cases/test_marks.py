@@ -5,12 +5,12 @@ import pytest
 
 from tests import layouts
 from tests.box_files import (
+    MARK_WRITERS,
+    MARKS,
     NESTED,
     drawn_in,
     save_csv,
-    save_json,
     save_picture,
-    save_text,
     write_slicer_points,
 )
 from tests.cases.test_drawn_formats import AFFINE, LABELS, ORDERS
@@ -22,8 +22,6 @@ from weakmed_monai.tasks import load_task
 
 POINTS = ("image", "label", "x", "y")
 BOXES = ("image", "label", "x_min", "y_min", "x_max", "y_max")
-MARKS = [[0, 4, 3, 0], [0, 4, 4, 0], [0, 4, 5, 0], [0, 5, 6, 0], [0, 30, 50, OUTSIDE]]
-LINE, DOT = [[3.5, 4.5], [5.2, 4.9], [6, 5]], [50.5, 30.5]
 
 
 def marks_in(folder):
@@ -33,33 +31,7 @@ def marks_in(folder):
     return [boxes.marks.tolist() for boxes in drawn.boxes.values()]
 
 
-def write_csv(folder):
-    rows = [("a", "liver", x, y, 1) for x, y in LINE]
-    save_csv(folder / "points.csv", [(*POINTS, "stroke"), *rows, ("a", "Background", *DOT, "")])
-
-
-def write_labelme(folder):
-    shapes = [
-        {"label": "liver", "shape_type": "linestrip", "points": LINE},
-        {"label": "_background_", "shape_type": "point", "points": [DOT]},
-    ]
-    save_json(folder / "a.json", {"imagePath": "a.png", "shapes": shapes})
-
-
-def write_cvat(folder):
-    line = ";".join(f"{x},{y}" for x, y in LINE)
-    shapes = f'<polyline label="liver" points="{line}"/><points label="background" points="50.5,30.5"/>'
-    save_text(folder / "a.xml", f'<annotations><image name="a.png">{shapes}</image></annotations>')
-
-
-def write_label_studio(folder):
-    names = ["liver", "background"]
-    values = [{"x": x / 0.6, "y": y / 0.4, "width": 0.3, "keypointlabels": [names[c]]} for _, y, x, c in MARKS]
-    result = [{"type": "keypointlabels", "value": value} for value in values]
-    save_json(folder / "a.json", [{"data": {"image": "a.png"}, "annotations": [{"result": result}]}])
-
-
-@pytest.mark.parametrize("write", [write_csv, write_labelme, write_cvat, write_label_studio])
+@pytest.mark.parametrize("write", MARK_WRITERS.values())
 def test_the_tools_give_the_same_marks(tmp_path, write):
     save_picture(tmp_path / "a.png")
     write(tmp_path)

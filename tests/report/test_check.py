@@ -2,7 +2,9 @@ import numpy as np
 from PIL import Image
 
 from tests import layouts
+from tests.box_files import save_text
 from weakmed_monai.report.check import check_data
+from weakmed_monai.report.contact_sheet import BACKGROUND_COLOUR
 from weakmed_monai.report.pictures import class_colour, draw_boxes, draw_outlines, fit, to_picture
 from weakmed_monai.tasks import load_task
 
@@ -39,6 +41,40 @@ def test_the_summary_counts_what_is_boxed_empty_and_unknown(tmp_path):
         "No problems.",
     ]:
         assert line in text
+
+
+def test_the_summary_tells_the_kinds_of_labels_apart(tmp_path):
+    layouts.write_structures(tmp_path, 4)
+    header = "image,label,slice_min,slice_max,x_min,y_min,x_max,y_max\n"
+    save_text(tmp_path / "b.csv", f"{header}s0000,liver,1,6,5,5,30,30\ns0001,liver,4,4,5,5,30,30\n")
+    save_text(tmp_path / "p.csv", "image,slice,label,x,y\ns0002,3,tumour,9,9\ns0002,3,background,1,1\n")
+    save_text(tmp_path / "splits.csv", "id,fully_labelled,unannotated\ns0003,yes,tumour\n")
+    report = check_data(tmp_path, load_task("lits"), sheet=tmp_path / "sheet.png")
+    for line in [
+        "1 with 3D boxes, 1 with drawn boxes, 1 with points or scribbles, 1 fully labelled",
+        "Boxes   7 in 2 cases",
+        "3D      1 in 1 case, 18 mm from feet to head\n  Slices  13 with boxes, 4 known to be empty, 15 unknown",
+        "Marks   1 pixel in 1 case\n  Slices  0 with boxes, 0 known to be empty, 32 unknown\n  Unannotated in s0003",
+        "Background\n  Marks   1 pixel in 1 case",
+        "The boxes of liver do not show where it ends in s0001, so no slice within 300 mm",
+        "No problems.",
+    ]:
+        assert line in report.text()
+
+
+def test_the_sheet_draws_marks_where_they_are_and_outlines_a_full_mask(tmp_path):
+    truth = layouts.write_pictures(tmp_path / "data", 1)["p0"][0]
+    save_text(tmp_path / "data/p.csv", "image,label,x,y\np0,polyp,20,10\np0,background,50,40\n")
+
+    def first_tile():
+        report = check_data(tmp_path / "data", load_task("polyp"), sheet=tmp_path / "sheet.png")
+        return np.array(Image.open(report.sheet))[30 : 30 + 192, 6 : 6 + 256]
+
+    tile = first_tile()
+    assert (extent(tile, class_colour(0)), extent(tile, BACKGROUND_COLOUR)) == ([41, 81, 44, 84], [161, 201, 164, 204])
+    save_text(tmp_path / "data/splits.csv", "id,fully_labelled\np0,yes\n")
+    outline = (first_tile() == class_colour(0)).all(axis=-1)
+    assert outline.any() and truth.repeat(4, 0).repeat(4, 1)[outline].all()
 
 
 def test_problems_are_listed_and_the_good_cases_still_drawn(tmp_path):

@@ -31,6 +31,8 @@ class Case:
     """Whether the user marked the case as fully labelled, so that training reads its mask and not only its boxes."""
     unannotated: frozenset[int] = frozenset()
     """The channels that nobody labelled in this case. `read_boxes` leaves them unknown, whatever its mask holds."""
+    scribbles: tuple[Path, ...] = ()
+    """The label maps whose marks are in `drawn`."""
 
     @property
     def is_labelled(self) -> bool:

@@ -188,7 +188,7 @@ def _offered(sheets: list[Sheet], channels: dict[Label, int | None], task: Task)
 
 def _describe_unboxed(cases: dict[Scan, Evidence], in_use: np.ndarray, declared: set[Scan], drawn: Drawn) -> None:
     if empty := [scan.name for scan, boxes in drawn.boxes.items() if not len(boxes.rows) and boxes.known.any()]:
-        drawn.notes.append(f"These images have no boxes, and are trained as background: {some(empty)}.")
+        drawn.notes.append(f"These images have no boxes, and serve only as negatives: {some(empty)}.")
     if unseen := [scan.name for scan in cases if scan not in drawn.boxes]:
         drawn.notes.append(
             f"These images are listed with no boxes and no sign that anyone checked them, so they are unlabelled: "

@@ -23,6 +23,9 @@ TAPERED_AREA = 0.4
 LESION_REACH = 2.0
 """How far a lesion may go on past a box, in lengths of that box's longer side."""
 
+KEY_SLICE_REACH = 1.0
+"""The same for a box on the lesion's largest slice, which needs no margin either."""
+
 MARK_SLACK_PIXELS = 2
 """A mark this near to a box of its class is on that box's object."""
 
@@ -44,6 +47,8 @@ class Evidence:
     """Whether someone looked at the whole image and found nothing."""
     every: int = 1
     """Above 1, the annotator saw only the slices that `weakmed slices` wrote at this step."""
+    key_slices: bool = False
+    """Whether each box is on the slice where its lesion is largest."""
     sought: np.ndarray | bool = True
     """`(C,)`: whether anyone was looking for each class. A missing box says nothing of the others."""
     complete: bool = False
@@ -62,7 +67,7 @@ def settle(evidence: Evidence, grid: Grid, task: Task) -> SliceBoxes:
 
     # Where a class is clear, it has no object but those that are boxed.
     if grid.is_volume and present.any():
-        clear = _clear_in_volume(rows, blocks, stand_ins, drawn, unboxed, grid, task)
+        clear = _clear_in_volume(rows, blocks, stand_ins, drawn, unboxed, grid, task, evidence.key_slices)
     else:
         clear = np.full(shape, present.any() or (evidence.is_empty and not unboxed.any()))
     known = drawn | (clear & (solid | (~present & evidence.sought)))
@@ -133,6 +138,7 @@ def _clear_in_volume(
     unboxed: np.ndarray,
     grid: Grid,
     task: Task,
+    key_slices: bool,
 ) -> np.ndarray:
     """`(S, C)`: the slices that are safely beyond each object whose ends no 3D box gives."""
     heights = heights_mm(grid)
@@ -144,7 +150,10 @@ def _clear_in_volume(
         own = own[~_within(np.column_stack([own[:, 0] + 0.5, (own[:, 1:3] + own[:, 3:5]) / 2]), own_blocks)]
         at, sides = own[:, 0].astype(int), (own[:, 3:5] - own[:, 1:3]) * grid.spacing_mm[1:]
         if is_lesion(item):
-            clear[:, channel] = _beyond_lesions(heights, at, sides, grid.spacing_mm[0])
+            margin_mm, lengths = (0.0, KEY_SLICE_REACH) if key_slices else (MARGIN_MM, LESION_REACH)
+            clear[:, channel] = _beyond_lesions(
+                heights, at, margin_mm + grid.spacing_mm[0] + lengths * sides.max(axis=1)
+            )
             if not len(own_blocks) and (not len(own) or (parent is not None and drawn[:, parent].any())):
                 # A small lesion may lie between the slices that someone drew on.
                 clear[:, channel] &= (drawn | solid).any(axis=1)
@@ -174,9 +183,9 @@ def heights_mm(grid: Grid) -> np.ndarray:
     return np.linalg.norm(origins - origins[0], axis=1)
 
 
-def _beyond_lesions(heights: np.ndarray, at: np.ndarray, sides_mm: np.ndarray, step_mm: float) -> np.ndarray:
+def _beyond_lesions(heights: np.ndarray, at: np.ndarray, reach_mm: np.ndarray) -> np.ndarray:
     reach = np.zeros(len(heights))
-    np.maximum.at(reach, at, MARGIN_MM + step_mm + LESION_REACH * sides_mm.max(axis=1))
+    np.maximum.at(reach, at, reach_mm)
     above = heights > np.maximum.accumulate(np.where(reach > 0, heights + reach, -np.inf))
     below = heights < np.minimum.accumulate(np.where(reach > 0, heights - reach, np.inf)[::-1])[::-1]
     return above & below

@@ -80,6 +80,7 @@ def join(sheets: list[Sheet], channels: dict[Label, int | None], task: Task, pro
     """Join the sheets of one case. Where several box one slice, or one class in 3D, they must agree."""
     scan = sheets[0].target.scan
     evidence = Evidence(every=min(sheet.target.every for sheet in sheets))
+    evidence.key_slices = all(sheet.file.key_slices for sheet in sheets)
     flat: _Accounts = defaultdict(lambda: defaultdict(set))
     solid: _Accounts = defaultdict(lambda: defaultdict(set))
     # Beside 3D boxes of lesions, one that is a slice thick is of a small lesion, and not of a key slice.

@@ -230,6 +230,7 @@ def _label(case_set: CaseSet, folder: Path, descriptor: Descriptor | None, scrib
                     case_set.notes.append(f"{descriptor.path}: the label `{name}` is read as {encoding[value]}.")
     if scribbles.masks and case_set.task.classes:
         drawn.task = case_set.task
+        case_set.cases = [replace(case, scribbles=tuple(scribbles.masks.get(case.scan, ()))) for case in case_set.cases]
         add_scribbles(case_set.cases, scribbles, drawn)
     case_set.notes += drawn.notes
     case_set.problems += drawn.problems

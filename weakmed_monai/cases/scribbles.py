@@ -45,7 +45,7 @@ def add_scribbles(cases: list[Case], scribbles: Pairs, drawn: Drawn) -> None:
         try:
             marks = [
                 part
-                for path in scribbles.masks.get(case.scan, ())
+                for path in case.scribbles
                 for part in _read_marks(path, scribbles.structures.get(path), case, drawn.task, log)
             ]
         except WeakMedError as error:

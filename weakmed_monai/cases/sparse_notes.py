@@ -27,7 +27,7 @@ def describe_sparse(case_set: CaseSet) -> list[str]:
             continue
         counts.append(slice_counts(boxes))
         heights, boxed = heights_mm(case.scan.grid), boxes.counts() > 0
-        for channel in np.flatnonzero((boxed & boxes.known).any(axis=0)):
+        for channel in np.flatnonzero((boxed & boxes.known).any(axis=0)).tolist():
             low, high = heights[boxed[:, channel]][[0, -1]]
             beyond_mm = np.maximum(low - heights, heights - high)
             near = (beyond_mm > 0) & (beyond_mm <= OPEN_END_MM)
@@ -50,4 +50,10 @@ def describe_sparse(case_set: CaseSet) -> list[str]:
             f"them is a negative, and the model may find it on slices that lack it. Label a slice past each end "
             f"`no {name}`, or add a 3D box. If it is a lesion, say `lesion: true` in a task file."
         )
+    for item, (boxed, absent, _) in zip(task.classes, np.sum(counts, axis=0).T, strict=True):
+        if is_lesion(item) and boxed and not absent:
+            notes.append(
+                f"These volumes end too near to the boxes of {item.name} to give a slice without it. "
+                f"Label some slices `no {item.name}`."
+            )
     return notes

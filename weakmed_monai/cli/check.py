@@ -9,10 +9,10 @@ from .data_options import add_task
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", type=Path, help="a folder of images with boxes or masks")
+    parser.add_argument("data", metavar="DATA", type=Path, help="a folder of images with their labels")
     add_task(parser)
     parser.add_argument("--complete", action="store_true", help="declare that whatever has no box is background")
-    parser.add_argument("--sheet", type=Path, default=Path("weakmed-check.png"), help="where to draw the boxes")
+    parser.add_argument("--sheet", type=Path, default=Path("weakmed-check.png"), help="where to draw the labels")
 
 
 def run(arguments: Namespace) -> None:

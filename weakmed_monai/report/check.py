@@ -8,16 +8,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..boxes import SliceBoxes
+from ..boxes import OUTSIDE, SliceBoxes, sections
 from ..cases import Case, CaseSet, check_cases, find_cases, split_cases
 from ..cases.names import some
+from ..cases.sparse_notes import slice_counts
 from ..errors import WeakMedError
 from ..geometry import describe_shape
-from ..io import atomic_path
 from ..tasks import Task
-from .pictures import SOFT_TISSUE_HU, class_colour, draw_boxes, fit, tile, to_picture
-
-SHEET_TILES, SHEET_COLUMNS, TILE_SIDE = 24, 6, 256
+from .contact_sheet import SHEET_TILES, choose_cases, draw_case, kind_of, write_sheet
 
 
 @dataclass
@@ -45,7 +43,11 @@ class _Seen:
 
     case: Case
     sides: np.ndarray
-    """`(N, 2)`: the channel of each box, and its longer side in mm or pixels."""
+    """`(N, 2)`: the channel of each box on a slice, and its longer side in mm or pixels."""
+    depths: np.ndarray
+    """`(M, 2)`: the channel of each 3D box, and its length in mm from the feet to the head."""
+    marks: Counter[int]
+    """How many pixels of each class are marked."""
     slices: np.ndarray
     """`(3, C)`: how many slices have boxes of each class, are known to be empty of it, and are unknown."""
     tiles: list[tuple[Image.Image, str]]
@@ -55,14 +57,16 @@ def check_data(folder: Path, task: Task, *, complete: bool = False, sheet: Path 
     """Run the checks that training runs and describe the data. `sheet` is where to write the contact sheet, a PNG."""
     found = find_cases(folder, task, complete=complete)
     labelled = [case for case in found.cases if case.is_labelled]
-    shown = set(_spread(labelled, SHEET_TILES)) if sheet else set()
+    shown = choose_cases(labelled) if sheet else set()
 
     def visit(case: Case, voxels: np.ndarray, boxes: SliceBoxes) -> _Seen:
-        extents = (boxes.rows[:, 3:5] - boxes.rows[:, 1:3]) * case.scan.grid.spacing_mm[1:]
-        boxed = boxes.counts() > 0
-        slices = np.stack([boxed, boxes.known & ~boxed, ~boxes.known & ~boxed]).sum(axis=1)
-        tiles = _draw(case, voxels, boxes, found.task, SHEET_TILES // len(shown)) if case in shown else []
-        return _Seen(case, np.column_stack([boxes.rows[:, 5], extents.max(axis=1)]), slices, tiles)
+        spacing, blocks = case.scan.grid.spacing_mm, boxes.blocks
+        rows = boxes.rows[~_are_among(boxes.rows, sections(blocks))]
+        sides = np.column_stack([rows[:, 5], ((rows[:, 3:5] - rows[:, 1:3]) * spacing[1:]).max(axis=1)])
+        depths = np.column_stack([blocks[:, 6], (blocks[:, 3] - blocks[:, 0]) * spacing[0]])
+        marks = Counter(dict(zip(*(part.tolist() for part in np.unique_counts(boxes.marks[:, 3])), strict=True)))
+        tiles = draw_case(case, voxels, boxes, found.task, SHEET_TILES // len(shown)) if case in shown else []
+        return _Seen(case, sides, depths, marks, slice_counts(boxes), tiles)
 
     checked = check_cases(found, visit)
     report = CheckReport(notes=checked.notes, problems=checked.problems)
@@ -73,43 +77,16 @@ def check_data(folder: Path, task: Task, *, complete: bool = False, sheet: Path 
         report.summary += ["", *_describe_classes(found.task, checked.results, checked.sources)]
     if sheet and (tiles := [item for seen in checked.results for item in seen.tiles]):
         try:
-            _write_sheet(sheet, tiles, found)
+            write_sheet(sheet, tiles, found)
             report.sheet = sheet
         except WeakMedError as error:
             report.problems.append(str(error))
     return report
 
 
-def _spread(items: Sequence, count: int) -> list:
-    """At most `count` items, evenly spaced."""
-    count = min(count, len(items))
-    return [items[(2 * place + 1) * len(items) // (2 * count)] for place in range(count)]
-
-
-def _draw(case: Case, voxels: np.ndarray, boxes: SliceBoxes, task: Task, count: int) -> list[tuple[Image.Image, str]]:
-    """Tiles of the slices that have boxes of the most classes."""
-    grid = case.scan.grid
-    classes = (boxes.counts() > 0).sum(axis=1)
-    richest = np.flatnonzero(classes == classes.max())
-    candidates = richest if len(richest) >= count else np.flatnonzero(classes >= min(classes.max(), 1))
-    tiles = []
-    for index in _spread(candidates.tolist(), count):
-        window = SOFT_TISSUE_HU if task.modality == "CT" else None
-        picture = fit(to_picture(grid.to_slices(voxels)[:, index], window), TILE_SIDE, grid.spacing_mm[1:])
-        draw_boxes(picture, boxes.on_slice(index), grid.slice_shape[1:])
-        place = f", {index + 1} of {grid.slice_shape[0]} from the feet" if grid.is_volume else ""
-        tiles.append((picture, case.name + place))
-    return tiles
-
-
-def _write_sheet(path: Path, tiles: list[tuple[Image.Image, str]], found: CaseSet) -> None:
-    inputs = [file for case in found.cases if case.is_labelled for file in (*case.scan.files, *case.masks)]
-    if path.exists() and any(file.name == path.name and file.samefile(path) for file in inputs):
-        raise WeakMedError(f"{path} is part of the data set. Write the contact sheet elsewhere.")
-    pictures, captions = zip(*tiles, strict=True)
-    legend = [(name, class_colour(channel)) for channel, name in enumerate(found.task.class_names)]
-    with atomic_path(path) as temporary:
-        tile(pictures, captions, SHEET_COLUMNS, legend).save(temporary, "PNG")
+def _are_among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    known = set(map(tuple, others.tolist()))
+    return np.array([tuple(row) in known for row in rows.tolist()], bool)
 
 
 def _count(number: int, noun: str) -> str:
@@ -123,15 +100,14 @@ def _range(values: Sequence[float] | np.ndarray) -> str:
 
 def _describe_cases(found: CaseSet) -> list[str]:
     splits = split_cases(found.cases)
-    kinds = Counter("drawn" if case.drawn else "masks" if case.masks else "none" for case in found.cases)
-    labels = {"drawn": "with drawn boxes", "masks": "with boxes from masks", "none": "without labels"}
+    kinds = Counter(map(kind_of, found.cases))
     sizes = (
         f"{split} {len(cases):,} ({_count(len({case.patient for case in cases}), 'patient')})"
         for split, cases in splits.items()
     )
     return [
         f"Task     {found.task.name}" + (f" ({found.task.modality})" if found.task.modality else ""),
-        "Cases    " + ", ".join(f"{kinds[kind]:,} {label}" for kind, label in labels.items() if kinds[kind]),
+        "Cases    " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common()),
         "Split    " + ", ".join(sizes),
     ]
 
@@ -150,6 +126,8 @@ def _describe_grids(cases: list[Case]) -> list[str]:
 def _describe_classes(task: Task, results: list[_Seen], sources: set[tuple[int, str]]) -> list[str]:
     unit, noun = ("mm", "Slices") if results[0].case.scan.grid.is_volume else ("pixels", "Images")
     sides = np.concatenate([seen.sides for seen in results])
+    depths = np.concatenate([seen.depths for seen in results])
+    marks = sum((seen.marks for seen in results), Counter[int]())
     slices = np.sum([seen.slices for seen in results], axis=0)
     lines = []
     for channel, item in enumerate(task.classes):
@@ -159,10 +137,25 @@ def _describe_classes(task: Task, results: list[_Seen], sources: set[tuple[int, 
         lines.append(f"Class {channel + 1}: {item.name}" + (f" ({'; '.join(nesting)})" if nesting else ""))
         if read_from := sorted(source for at, source in sources if at == channel):
             lines.append(f"  From    {some(read_from)}")
-        own = sides[sides[:, 0] == channel, 1]
-        cases = sum(bool(seen.slices[0, channel]) for seen in results)
-        size = f", longer side {_range(own)} {unit}" if len(own) else ""
-        lines.append(f"  Boxes   {len(own):,} in {_count(cases, 'case')}{size}")
+        own, deep = sides[sides[:, 0] == channel, 1], depths[depths[:, 0] == channel, 1]
+        if len(own) or not (len(deep) or marks[channel]):
+            cases = sum(channel in seen.sides[:, 0] for seen in results)
+            size = f", longer side {_range(own)} {unit}" if len(own) else ""
+            lines.append(f"  Boxes   {len(own):,} in {_count(cases, 'case')}{size}")
+        if len(deep):
+            cases = sum(channel in seen.depths[:, 0] for seen in results)
+            lines.append(f"  3D      {len(deep):,} in {_count(cases, 'case')}, {_range(deep)} mm from feet to head")
+        if marks[channel]:
+            lines.append(f"  Marks   {_marked(results, channel)}")
         boxed, empty, unknown = slices[:, channel]
         lines.append(f"  {noun}  {boxed:,} with boxes, {empty:,} known to be empty, {unknown:,} unknown")
+        if left_out := [seen.case.name for seen in results if channel in seen.case.unannotated]:
+            lines.append(f"  Unannotated in {some(left_out)}")
+    if marks[OUTSIDE]:
+        lines += ["Background", f"  Marks   {_marked(results, OUTSIDE)}"]
     return lines
+
+
+def _marked(results: list[_Seen], channel: int) -> str:
+    counts = [seen.marks[channel] for seen in results if seen.marks[channel]]
+    return f"{_count(sum(counts), 'pixel')} in {_count(len(counts), 'case')}"

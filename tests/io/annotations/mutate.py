@@ -21,7 +21,8 @@ from weakmed_monai.cases.drawn import find_drawn
 from weakmed_monai.io import find_scans, open_scan
 
 VOLUME_WRITERS = {**box_files.VOLUME_WRITERS, "uid_csv": box_files.write_uid_csv}
-FORMATS = [*box_files.PICTURE_WRITERS, *VOLUME_WRITERS, "deeplesion", "class_names"]
+MARK_WRITERS = {f"{name}_marks": write for name, write in box_files.MARK_WRITERS.items()}
+FORMATS = [*box_files.PICTURE_WRITERS, *VOLUME_WRITERS, "deeplesion", "class_names", "blocks", "curve", *MARK_WRITERS]
 TOKEN = re.compile(rb'"[^"\n]*"|[\w.-]+|\[[^][]*\]|\{[^{}]*\}')
 ODD_VALUES = [
     *b'null true NaN -Infinity 1e999 999999999 -1 0 0.5 1e-320 [] {} [[]] [null] "" "x" ".."'.split(),
@@ -35,9 +36,17 @@ def build(name, folder):
     names = box_files.NESTED.class_names
     if name == "deeplesion":
         return box_files.write_deeplesion(folder, np.zeros((3, 9, 12)), [(103, 1, 2, 5, 6), (104, 2, 2, 7, 8)])
-    if name in VOLUME_WRITERS:
+    if name in MARK_WRITERS:
+        box_files.save_picture(folder / "a.png")
+        return MARK_WRITERS[name](folder)
+    if name in (*VOLUME_WRITERS, "blocks", "curve"):
         hu, labels = phantom((23, 18, 5))
         scan = open_scan(write_dicom(hu, np.diag([-0.8, -1.1, 3, 1]), folder))
+        if name == "curve":
+            return box_files.write_slicer_points(folder / "liver.mrk.json", [(2, 3, 3), (9, 8, 6), (9, 12, 6)], "Curve")
+        if name == "blocks":
+            rows = ["scan,liver,1,3,2,3,20,15", "scan,tumour,2,3,4,4,9,9", "scan,no liver,4,4"]
+            return box_files.save_text(folder / "b.csv", "\n".join(["id,label,slice_min,slice_max,x1,y1,x2,y2", *rows]))
         boxes = boxes_from_masks(box_files.NESTED.channels(scan.grid.to_slices(labels)))
         return VOLUME_WRITERS[name](folder, {scan: boxes}, names)
     pictures = [box_files.Picture(f"{n}.png", 60, 40, [("liver", 3, 4, 30, 20), ("tumour", 5, 6, 9, 9)]) for n in "ab"]
@@ -72,6 +81,7 @@ def main(root, rounds):
                 rows = boxes.rows
                 assert (rows >= 0).all() and (rows[:, 1:3] < rows[:, 3:5]).all()
                 assert (rows[:, [0, 3, 4]] + [1, 0, 0] <= scan.grid.slice_shape).all()
+                assert ((boxes.marks[:, :3] >= 0) & (boxes.marks[:, :3] < scan.grid.slice_shape)).all()
         print(name, refused, flush=True)
 
 

@@ -13,7 +13,7 @@ def is_header(header: list[str]) -> bool:
 
 
 def read(file: BoxFile, table: Table) -> None:
-    file.published = True
+    file.published = file.key_slices = True
     pages: dict[str, Page] = {}
     for line, cells in table.rows():
         with file.entry(f"line {line}"):

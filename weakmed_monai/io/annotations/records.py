@@ -103,6 +103,8 @@ class BoxFile:
     """Whether the format has a file for each object, so that the files of an image add up."""
     published: bool = False
     """Whether this is the table of a whole public data set, of which the folder may hold a part."""
+    key_slices: bool = False
+    """Whether each box is on the slice where its lesion is largest."""
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
