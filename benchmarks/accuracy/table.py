@@ -51,7 +51,7 @@ def tables(results: dict[Cell, dict]) -> str:
 
 
 def _by_drawing(results: dict[Cell, dict]) -> str:
-    """Each recipe on other labels, beside the default recipe on tight boxes. The liver is scored without its tumours."""
+    """Each recipe on other labels, beside the default recipe on tight boxes. Liver CT counts the liver alone."""
 
     def score(data: str, variant: str) -> str:
         if (summary := results.get(Cell(data, variant), {}).get("test")) is None:

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.quick import QUICK
+from tests.tracing import Trace
 from weakmed_monai.data.batches import Batches
 from weakmed_monai.data.prepare import prepare_data
 from weakmed_monai.engines import make_optimiser
@@ -26,20 +26,6 @@ def make_step(phantoms, recipe, device, loss=None):
     optimizer = make_optimiser(network, settings.optimiser, settings.learning_rate)
     step = TrainingStep(network, optimizer, loss or WeakMedLoss(), settings, torch.device(device))
     return step, Batches(data.cache("train", phantoms.parent / "cache"), data.plan, settings)
-
-
-class Trace(TorchDispatchMode):
-    """Every operator with its shapes and Python numbers: all that a CUDA graph freezes."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        frozen = torch.utils._pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.shape, (args, kwargs))
-        if "profiler" not in str(func):
-            self.calls.append((str(func), frozen))
-        return func(*args, **kwargs or {})
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

@@ -1,6 +1,7 @@
 """Derive the plan from the training cases' images and boxes. No mask is read."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from ..plan import Plan
 from ..settings import Settings
 from ..tasks import Task
 from .looseness import edge_profiles, measure_looseness
+
+logger = logging.getLogger(__name__)
 
 SAMPLED_BOXES = 32
 SAMPLES_A_SIDE = 8
@@ -72,6 +75,11 @@ def derive_plan(surveys: Sequence[Survey], task: Task, settings: Settings) -> Pl
     fixed_scale = volumes or task.instances or np.median(box_counts) >= MANY_BOXES
     spacings = np.array([grid.spacing_mm for grid in grids])
     margin, scatter = measure_looseness([] if settings.tight_boxes else [survey.edge_profiles for survey in surveys])
+    if scatter:
+        logger.warning(
+            f"The boxes' sides seem to lie {margin:.0%} of their length outside the objects' edges, give or take "
+            f"{scatter:.0%}, and training allows for that. To take them as drawn, pass `--tight-boxes`."
+        )
     return Plan(
         task=task,
         image_size=settings.image_size,
