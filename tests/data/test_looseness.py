@@ -17,7 +17,7 @@ def measured(low, high, count=120, contrast=3.0):
         image = ndimage.gaussian_filter(contrast * mask + rng.normal(size=mask.shape), 0.7)
         boxes = boxes_from_masks(mask[None, None])
         moves = rng.uniform(low, high, 4) * np.tile(boxes.rows[0, 3:5] - boxes.rows[0, 1:3], 2) * [-1, -1, 1, 1]
-        profiles.append(edge_profiles(image[None, None], SliceBoxes(boxes.rows + [0, *moves, 0], boxes.known)))
+        profiles.append(edge_profiles(image[None, None], SliceBoxes(boxes.rows + np.r_[0, moves, 0], boxes.known)))
     return measure_looseness(profiles)
 
 
