@@ -7,6 +7,7 @@ import nibabel as nib
 import pytest
 from monai.bundle import run as run_bundle
 
+from tests.models import edit_json
 from weakmed_monai.bundle.packaged import run_packaged, template
 from weakmed_monai.cli import main
 from weakmed_monai.errors import WeakMedError
@@ -69,6 +70,12 @@ def test_an_ensemble_leaves_out_what_any_member_trained_on(run, trained_run, tmp
     summary = scored(run, trained_run.data, tmp_path / "out", "--ensemble", other.folder, "--split", "all")
     assert (summary["cases"], summary["training_cases_left_out"]) == (3, 7)
     assert not (run / "scores.json").exists()
+
+
+def test_the_results_of_a_fine_tuned_run_say_what_could_not_be_left_out(run, trained_run, tmp_path):
+    assert "fine-tuned" not in str(scored(run, trained_run.data, tmp_path / "before"))
+    edit_json(run / "settings.json", init_from="model")
+    assert "not if it was an export" in str(scored(run, trained_run.data, tmp_path / "after")["notes"])
 
 
 def test_a_run_that_cannot_be_written_to_is_still_scored(run, trained_run, tmp_path, caplog):

@@ -27,7 +27,7 @@ from weakmed_monai.cli import main
 from weakmed_monai.io import read_dicom_mask
 from weakmed_monai.networks import Segmenter
 from weakmed_monai.runs import Run
-from weakmed_monai.settings import PROFILES
+from weakmed_monai.settings import PROFILES, RECIPES
 
 PACKAGE = Path(weakmed_monai.__file__).parent
 pytestmark = pytest.mark.usefixtures("own_imports")
@@ -104,10 +104,13 @@ def test_the_manuals_python_loads_three_networks_that_agree_at_an_untraced_size(
     assert all((answer - expected).abs().max() < 1e-3 for answer in answers)
 
 
-@pytest.mark.parametrize("encoder", [PROFILES["cpu"]["encoder"], "pvt_v2_b2"])
-def test_real_encoders_are_traced_with_a_free_size(encoder, tmp_path):
+@pytest.mark.parametrize(
+    "given", [PROFILES["cpu"], PROFILES["gpu"], PROFILES["gpu"] | RECIPES["paper"]], ids=["cpu", "gpu", "paper"]
+)
+def test_the_networks_of_the_profiles_and_the_paper_are_traced_with_a_free_size(given, tmp_path):
     torch.manual_seed(0)
-    network, images = Segmenter(encoder, 2).eval(), torch.rand(1, 3, 160, 96)
+    design = {key: given[key] for key in ("encoder", "head", "max_stride") if key in given}
+    network, images = Segmenter(out_channels=2, **design).eval(), torch.rand(1, 3, 160, 96)
     (tmp_path / "models").mkdir()
     for kind, name in FILES.items():
         write_traced(kind, network, 64, tmp_path, {})
@@ -234,6 +237,9 @@ def test_the_card_quotes_the_scores_of_these_weights_and_the_encoders_licence(tr
     assert f"| kidney | 3 | {run.read('scores')['classes']['kidney']['dice']['mean']:.3f}" in card
     for fact in ("the test split", "the 2 largest", "6 for training", "licence is apache-2.0", "not a medical device"):
         assert fact in card
+    edit_json(run.folder / "settings.json", init_from="runs/site_a")
+    card = model_card(run, [])
+    assert "fine-tuned" in card and "whose terms apply" in card and "timm's" not in card and "site_a" not in card
     edit_json(run.folder / "scores.json", chosen_step=-1)
     history = run.read("history")
     card = model_card(run, [])

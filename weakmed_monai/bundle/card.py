@@ -48,7 +48,9 @@ def _training(run: Run, plan: Plan, settings: dict[str, Any], history: dict[str,
     split, network = run.read("split"), run.read("run")["network_def"]
     train, val, test = (len(split.get(name, ())) for name in ("train", "val", "test"))
     yield ["Cases", f"{train} for training, {val} for validation, {test} held out for testing"]
-    yield ["Labels", "masks" if settings["supervision"] == "masks" else "bounding boxes"]
+    if settings.get("init_from"):
+        yield ["Start", "fine-tuned from an earlier model, whose own training cases are not counted here"]
+    yield ["Supervision", "masks" if settings["supervision"] == "masks" else "weak, from bounding boxes"]
     for title, span in (("Pixel side", plan.spacing_range_mm), ("Slice step", plan.slice_step_range_mm)):
         if span:
             yield [title, f"{span[0]:.3g} to {span[1]:.3g} mm"]
@@ -95,7 +97,7 @@ def _inputs(plan: Plan) -> Iterator[list[str]]:
 
 def _limits(plan: Plan, settings: dict[str, Any]) -> Iterator[str]:
     if settings["supervision"] != "masks":
-        yield "The model never saw an outline. Concave shapes, holes and very small targets are its weak points."
+        yield "A box shows no outline, so concave shapes, holes and very small targets are the model's weak points."
     if plan.for_volumes:
         yield "It sees a few slices at a time, and may mark look-alikes in parts of the body that it did not train on."
         yield (
@@ -107,6 +109,8 @@ def _limits(plan: Plan, settings: dict[str, Any]) -> Iterator[str]:
 
 
 def _encoder_licence(network: dict[str, Any], settings: dict[str, Any]) -> str:
+    if settings.get("init_from"):
+        return "Training started from an earlier model, whose terms apply, as do those of its pretrained encoder."
     if "encoder" not in network or not (settings["pretrained"] or settings["encoder_weights"]):
         return "Training loaded no pretrained encoder, so no licence of one applies."
     config = timm.get_pretrained_cfg(network["encoder"])

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 ScoredSplit = Literal["test", "val", "all"]
 UNSUITED = "Scored, though so unlike the training scans in values, spacing or kind that `weakmed predict` refuses them"
+FINE_TUNED = "What the earlier model trained on is left out if that was a run, but not if it was an export."
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +66,14 @@ def select_cases(
     checked = check_cases(CaseSet(plan.task, candidates, found.notes), partial(_visit, plan))
     if unsuited := [item.case.name for item in checked.results if not item.suits_model]:
         checked.notes.append(f"{UNSUITED}: {some(unsuited)}.")
+    recorded = [Run(run) for run in runs if (run / "fingerprints.json").is_file()]
+    if any(run.read("settings").get("init_from") for run in recorded):
+        checked.notes.append(f"The model was fine-tuned. {FINE_TUNED}")
     for note in checked.notes:
         logger.warning(note)
     raise_problems(checked.problems)
 
-    records = [Run(run).read("fingerprints") for run in runs if (run / "fingerprints.json").is_file()]
+    records = [run.read("fingerprints") for run in recorded]
     trained, validated = (
         _patients(checked.results, {one for record in records for one in record[part]}) for part in ("train", "val")
     )
