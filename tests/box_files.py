@@ -322,7 +322,7 @@ def write_deeplesion(folder, hu, boxes, series="000007_01_02", first=103):
 
 
 def write_csv_marks(folder):
-    rows = [("a", "liver", x, y, 1) for x, y in LINE]
+    rows = [("a", label, x, y, 1) for label, (x, y) in zip(("liver", "Liver", "liver"), LINE, strict=True)]
     return save_csv(
         folder / "points.csv", [("image", "label", "x", "y", "stroke"), *rows, ("a", "Background", *DOT, "")]
     )

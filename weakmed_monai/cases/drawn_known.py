@@ -57,7 +57,8 @@ class Evidence:
 def settle(evidence: Evidence, grid: Grid, task: Task) -> SliceBoxes:
     """Raises where a slice is said to lack a class that is drawn on it."""
     shape = (grid.slice_shape[0], len(task.classes))
-    rows, blocks = np.array(evidence.rows, float).reshape(-1, 6), np.array(evidence.blocks, float).reshape(-1, 7)
+    rows = np.array(sorted(set(evidence.rows)), float).reshape(-1, 6)
+    blocks = np.array(sorted(set(evidence.blocks)), float).reshape(-1, 7)
     drawn = _marked(rows, shape)
     rows, blocks, stand_ins = nest(rows, blocks, task)
     marks = np.concatenate([np.zeros((0, 4)), *evidence.marks])

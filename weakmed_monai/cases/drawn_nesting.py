@@ -18,10 +18,10 @@ def nest(rows: np.ndarray, blocks: np.ndarray, task: Task) -> tuple[np.ndarray, 
         return rows, blocks, blocks[:0]
     groups: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros((0, 4)))
     listed = defaultdict(list)
-    for row in np.unique(rows, axis=0):
+    for row in rows:
         listed[int(row[0]), int(row[5])].append(row[1:5])
     groups.update({key: np.array(boxes) for key, boxes in listed.items()})
-    blocks, stand_ins = np.unique(blocks, axis=0), blocks[:0]
+    blocks, stand_ins = blocks.copy(), blocks[:0]
     for child, parent in reversed(nested):
         outer = blocks[blocks[:, 6] == parent, :6]
         for index in [index for index, channel in groups if channel == child]:
@@ -41,8 +41,8 @@ def nest(rows: np.ndarray, blocks: np.ndarray, task: Task) -> tuple[np.ndarray, 
 
 def _grow(outer: np.ndarray, box: np.ndarray) -> bool:
     """Grow, in place, the row of `outer` that overlaps `box` most. Each is a lower and then an upper corner."""
-    low, high = np.split(box, 2)
-    axes = len(low)
+    axes = len(box) // 2
+    low, high = box[:axes], box[axes:]
     overlaps = (np.minimum(outer[:, axes:], high) - np.maximum(outer[:, :axes], low)).clip(0).prod(axis=1)
     if overlaps.any():
         best = outer[overlaps.argmax()]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..boxes import OUTSIDE, SliceBoxes, sections
+from ..boxes import OUTSIDE, SliceBoxes
 from ..cases import Case, CaseSet, check_cases, find_cases, split_cases
 from ..cases.names import some
 from ..cases.sparse_notes import slice_counts
@@ -61,7 +61,7 @@ def check_data(folder: Path, task: Task, *, complete: bool = False, sheet: Path 
 
     def visit(case: Case, voxels: np.ndarray, boxes: SliceBoxes) -> _Seen:
         spacing, blocks = case.scan.grid.spacing_mm, boxes.blocks
-        rows = boxes.rows[~_are_among(boxes.rows, sections(blocks))]
+        rows = boxes.without_blocks().rows
         sides = np.column_stack([rows[:, 5], ((rows[:, 3:5] - rows[:, 1:3]) * spacing[1:]).max(axis=1)])
         depths = np.column_stack([blocks[:, 6], (blocks[:, 3] - blocks[:, 0]) * spacing[0]])
         marks = Counter(dict(zip(*(part.tolist() for part in np.unique_counts(boxes.marks[:, 3])), strict=True)))
@@ -82,11 +82,6 @@ def check_data(folder: Path, task: Task, *, complete: bool = False, sheet: Path 
         except WeakMedError as error:
             report.problems.append(str(error))
     return report
-
-
-def _are_among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    known = set(map(tuple, others.tolist()))
-    return np.array([tuple(row) in known for row in rows.tolist()], bool)
 
 
 def _count(number: int, noun: str) -> str:

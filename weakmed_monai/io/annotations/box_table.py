@@ -1,6 +1,8 @@
 """A CSV file with a row for each box or point, in pixels or in world mm. `docs/boxes.md` defines its columns."""
 
+import re
 from dataclasses import replace
+from unicodedata import normalize
 
 from ...errors import WeakMedError
 from .records import (
@@ -105,7 +107,8 @@ def read(file: BoxFile, table: Table) -> None:
             if len(values) > 3:
                 _add_box(page, row, values, layout)
             elif values:
-                stroke = strokes.setdefault((place, row.get("label"), row.get("stroke", line)), [])
+                spelling = re.sub(r"[\W_]+", "", normalize("NFKC", row.get("label", "")).casefold())
+                stroke = strokes.setdefault((place, spelling, row.get("stroke") or line), [])
                 _add_point(page, row, values, stroke)
     file.pages = list(pages.values())
     edges = [edge for page in file.pages for box in page.boxes for edge in box.edges or ()]
