@@ -1,5 +1,8 @@
 """Our additions to WeakMed. M2B sends gradient to one pixel of each row and column; these terms are dense."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -8,6 +11,8 @@ from .m2b import mask_to_box
 from .neighbours import neighbours
 from .overlap import dice_loss, masked_mean, softplus
 from .planes import over_planes
+
+MapFilter = Callable[[Tensor], Tensor]
 
 EDGE_SHARPNESS = 0.1
 """A neighbour loses a factor of e in weight for this share of the local contrast."""
@@ -34,13 +39,20 @@ def teacher_masks(logits: Tensor, batch: Batch, filled: Tensor, free: Tensor, ed
     def peaks(maps: Tensor) -> Tensor:
         return mask_to_box(over_planes(maps, batch, batch.known), batch.boxes, batch.known)
 
-    allowed = filled | free
-    shares = (logits.sigmoid() / torch.where(filled, peaks(logits).sigmoid().clamp(min=1e-12), 1)).clamp(max=1)
-    if edge_rounds:
-        shares = smooth_within_edges(shares * allowed, batch.image, edge_rounds)
-        shares = shares / torch.where(filled, peaks(shares).clamp(LOWEST_PEAK, 1), 1)
-    masks = allowed & (shares > 0.5)
+    smooth = partial(smooth_within_edges, image=batch.image, rounds=edge_rounds) if edge_rounds else None
+    masks = lifted_shares(logits, filled, filled | free, peaks, smooth) > 0.5
     return torch.where(batch.dense == UNLABELLED, masks, batch.dense > 0) if batch.dense.numel() else masks
+
+
+def lifted_shares(
+    logits: Tensor, filled: Tensor, allowed: Tensor, peaks: MapFilter, smooth: MapFilter | None
+) -> Tensor:
+    """Probabilities over their `peaks` in the `filled` boxes, before and after `smooth`. 0 where not `allowed`."""
+    shares = (logits.sigmoid() / torch.where(filled, peaks(logits).sigmoid().clamp(min=1e-12), 1)).clamp(max=1)
+    if smooth:
+        shares = smooth(shares * allowed)
+        shares = shares / torch.where(filled, peaks(shares).clamp(LOWEST_PEAK, 1), 1)
+    return shares * allowed
 
 
 def smooth_within_edges(maps: Tensor, image: Tensor, rounds: int) -> Tensor:

@@ -102,29 +102,31 @@ def _sort_keys(logits: Tensor) -> Tensor:
 def _column_peaks(keys: Tensor, box: PixelBoxes) -> Tensor:
     """For each pixel, the smallest over the boxes that cover it of its column's maximum within that box.
 
-    This is a sparse table: level `l` holds the maximum of each run of `2**l` rows, and two runs of one level span a
-    box's column. The table is then used in reverse, to spread each maximum back over its two runs.
+    This is a sparse table: level `l` holds the maximum of each run of `2**l` rows, and runs of one level span a
+    box's column. The table is then used in reverse, to spread each maximum back over those runs. A level costs a pass
+    over the image and halves the runs that a box needs, so the table is only as deep as the number of boxes calls for.
     """
     batch, classes, height, width = keys.shape
-    table = keys.new_empty(height.bit_length(), *keys.shape)
+    deepest = min(height.bit_length() - 1, max(1, (box.top.shape[1] // classes).bit_length()))
+    table = keys.new_empty(deepest + 1, *keys.shape)
     runs = [(level, 2 ** (level - 1), height - 2**level + 1) for level in range(1, len(table))]
     table[0] = keys
     for level, half, count in runs:
         below = table[level - 1]
         torch.maximum(below[:, :, :count], below[:, :, half : half + count], out=table[level, :, :, :count])
 
-    depth = torch.frexp((box.bottom - box.top).float()).exponent.long() - 1
+    depth = (torch.frexp((box.bottom - box.top).float()).exponent.long() - 1).clamp(max=deepest)
     plane = (depth * batch + torch.arange(batch, device=keys.device)[:, None]) * classes + box.channel
-    first, second = ((plane * height + row).flatten() for row in (box.top, box.bottom - 2**depth))
+    steps = torch.arange(max(2, -(-height // 2**deepest)), device=keys.device)[:, None, None]
+    starts = (plane * height + torch.minimum(box.top + steps * 2**depth, box.bottom - 2**depth)).flatten()
     lines = table.view(-1, width)
     columns = torch.arange(width, device=keys.device)
     outside = (columns < box.left[..., None]) | (columns >= box.right[..., None]) | ~box.valid[..., None]
-    peaks = torch.maximum(lines.index_select(0, first), lines.index_select(0, second))
-    peaks.masked_fill_(outside.flatten(0, 1), _UNCOVERED)
+    peaks = lines.index_select(0, starts).view(len(steps), *outside.shape).amax(0).masked_fill_(outside, _UNCOVERED)
 
     table.fill_(_UNCOVERED)
-    for run in (first, second):
-        lines.scatter_reduce_(0, run[:, None].expand_as(peaks), peaks, "amin")
+    peaks = peaks.flatten(0, 1).repeat(len(steps), 1)
+    lines.scatter_reduce_(0, starts[:, None].expand_as(peaks), peaks, "amin")
     for level, half, count in reversed(runs):
         for start in (0, half):
             table[level - 1, :, :, start : start + count].clamp_(max=table[level, :, :, :count])
