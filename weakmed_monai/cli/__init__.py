@@ -16,6 +16,7 @@ COMMANDS = {
     "train": "train a model from boxes",
     "predict": "segment scans",
     "evaluate": "score a model against masks or boxes",
+    "label": "turn your boxes into masks, laid out for nnU-Net and ranked for review",
     "export": "write a MONAI bundle that runs without this package",
 }
 """Each is a module of this package with `add_arguments(parser)` and `run(arguments)`."""

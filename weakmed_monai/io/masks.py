@@ -17,27 +17,32 @@ logger = logging.getLogger(__name__)
 
 
 def write_mask(label_map: np.ndarray, scan: Scan, folder: Path, name: str | None = None, *, slope: float = 1) -> Path:
-    """Write a uint8 label map in the grid frame as `<name>.nii.gz` or `<name>.png`, by default under the scan's name.
+    """Write uint8 labels in the grid frame as `<name>.nii.gz` or `<name>.png`, by default under the scan's name."""
+    return write_on_grid(label_map.astype(np.uint8, copy=False), scan, folder, name, slope=slope)
+
+
+def write_on_grid(values: np.ndarray, scan: Scan, folder: Path, name: str | None = None, *, slope: float = 1) -> Path:
+    """`write_mask` for values of any type that the format holds. A picture's may have a last axis of three colours.
 
     NIfTI cannot hold uneven steps. The mask of such a series gets even steps no longer than the shortest, and each of
     its slices repeats the nearest source slice. It thus has more slices than the series and overlays it exactly.
     Readers multiply a NIfTI's values by `slope`.
     """
     path = folder / f"{name or scan.name}{'.nii.gz' if scan.grid.is_volume else '.png'}"
-    check_output(label_map, scan, path)
-    label_map, affine = label_map.astype(np.uint8, copy=False), scan.grid.affine
+    check_output(values[..., 0] if values.shape == (*scan.grid.shape, 3) else values, scan, path)
+    affine = scan.grid.affine
     if scan.grid.slice_origins is not None:
         sources, affine = _even_slices(scan)
-        label_map = label_map.T[sources].T
+        values = values.T[sources].T
         logger.warning(
             f"{scan.path} has unevenly spaced slices, which NIfTI cannot hold. {path.name} overlays it with "
             f"{len(sources)} even slices in place of {scan.grid.shape[2]}. DICOM SEG keeps one for each source slice."
         )
     with atomic_path(path) as temporary:
         if affine is None:
-            Image.fromarray(label_map).save(temporary, compress_level=3)
+            Image.fromarray(values).save(temporary, compress_level=3)
         else:
-            write_nifti(label_map, affine, temporary, like=scan.path if scan.format == "nifti" else None, slope=slope)
+            write_nifti(values, affine, temporary, like=scan.path if scan.format == "nifti" else None, slope=slope)
     return path
 
 

@@ -1,0 +1,123 @@
+"""Score `weakmed label` against `predict` and GrabCut: `python benchmarks/label.py RUN DATA [--split val] [--boxes KIND]`.
+
+DATA needs masks, from which the boxes are cut. GrabCut needs `pip install opencv-python-headless`.
+A case's Dice is the mean over the classes that it has, or that a method gives it.
+"""
+
+import time
+from argparse import ArgumentParser
+from collections import Counter, defaultdict
+from dataclasses import replace
+from math import ceil
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy import ndimage
+from scipy.stats import spearmanr
+
+from weakmed_monai import Predictor
+from weakmed_monai.boxes import SliceBoxes, filled_masks, pixel_window
+from weakmed_monai.cases import Case, find_cases, read_boxes, read_truth
+from weakmed_monai.io import read_voxels
+from weakmed_monai.labelling.folder import measure_drawn
+from weakmed_monai.labelling.masks import label_case
+from weakmed_monai.metrics.mask_scores import overlap_scores
+from weakmed_monai.plan import Plan
+from weakmed_monai.runs import Run
+from weakmed_monai.transforms.scaling import intensity_range
+
+MOVES = {"loose": (0, 0.2), "sloppy": (-0.1, 0.1)}
+GRABCUT_ROUNDS = 5
+
+
+def redrawn(case: Case, plan: Plan, kind: str, rng: np.random.Generator) -> Case:
+    """The case with the boxes that a less patient annotator would have drawn."""
+    boxes = read_boxes(case, plan.task)
+    rows, known, blocks = boxes.rows.copy(), boxes.known.copy(), []
+    if kind in MOVES:
+        steps = np.tile(rows[:, 3:5] - rows[:, 1:3], 2) * [-1, -1, 1, 1] * rng.uniform(*MOVES[kind], (len(rows), 4))
+        rows[:, 1:5] = (rows[:, 1:5] + steps).clip(0, case.scan.grid.slice_shape[1:] * 2)
+    elif kind == "fourth":
+        rows, known = rows[rows[:, 0] % 4 == 0], known & (np.arange(len(known)) % 4 == 0)[:, None]
+    else:
+        rows = rows[:0]
+        for channel, mask in enumerate(read_truth(case, plan.task)):
+            for axes in ndimage.find_objects(ndimage.label(mask, np.ones((3, 3, 3)))[0]):
+                blocks.append([*(axis.start for axis in axes), *(axis.stop for axis in axes), channel])
+    return replace(case, drawn=SliceBoxes(rows, known, np.array(blocks)))
+
+
+def grabcut(slices: np.ndarray, boxes: SliceBoxes, plan: Plan) -> np.ndarray:
+    """OpenCV's, on each box with half its size of background round it. A box that it leaves empty is filled."""
+    masks, (low, high) = np.zeros((len(plan.task.classes), *slices.shape[1:]), bool), intensity_range(slices, plan)
+    for row in boxes.rows:
+        index, channel, box = int(row[0]), int(row[5]), pixel_window(row[1:])
+        rims = [max(4, (axis.stop - axis.start) // 2) for axis in box]
+        around = tuple(slice(max(0, axis.start - rim), axis.stop + rim) for axis, rim in zip(box, rims, strict=True))
+        seeds = np.full(masks.shape[2:], cv2.GC_BGD, np.uint8)
+        seeds[box] = cv2.GC_PR_FGD
+        seeds = seeds[around].copy()
+        grey = ((slices[:, index, *around].astype(float) - low) / (high - low)).clip(0, 1) * 255
+        image = np.ascontiguousarray(np.broadcast_to(grey, (3, *seeds.shape)).transpose(1, 2, 0), np.uint8)
+        cut = seeds.copy()
+        if (seeds == cv2.GC_BGD).any():
+            cv2.grabCut(image, cut, None, None, None, GRABCUT_ROUNDS, cv2.GC_INIT_WITH_MASK)
+        masks[channel, index][around] |= (cut if (cut == cv2.GC_PR_FGD).any() else seeds) == cv2.GC_PR_FGD
+    for channel, parent in reversed(list(enumerate(plan.task.parents))):
+        if parent is not None:
+            masks[parent] |= masks[channel]
+    return masks
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--split", choices=("test", "val"), default="test")
+    parser.add_argument("--boxes", choices=("tight", *MOVES, "fourth", "3d"), default="tight")
+    parser.add_argument("--no-grabcut", action="store_true", help="it takes most of the time")
+    arguments = parser.parse_args()
+    predictor, names = Predictor.load(arguments.run), set(Run(arguments.run).read("split")[arguments.split])
+    plan, task, rng = predictor.plan, predictor.plan.task, np.random.default_rng(0)
+    cases = [case for case in find_cases(arguments.data, task).cases if case.name in names]
+    if arguments.boxes != "tight":
+        cases = [redrawn(case, plan, arguments.boxes, rng) for case in cases]
+    looseness = measure_drawn(cases, plan)
+    cv2.setRNGSeed(0)
+
+    dice, seconds, doubts = defaultdict(list), Counter(), []
+    for case in cases:
+        grid, voxels, boxes = case.scan.grid, read_voxels(case.scan), read_boxes(case, task)
+        truth = read_truth(case, task)
+        for method in ("label", "predict", "GrabCut", "filled boxes"):
+            start = time.process_time()
+            if method == "label":
+                result = label_case(predictor, case, voxels, looseness)
+                masks = task.channels(result.labels)
+                doubts.append(result.review.doubt)
+            elif method == "predict":
+                masks = task.channels(grid.to_slices(predictor.labels(predictor.logits(voxels, grid), grid)))
+            elif method == "filled boxes":
+                masks = filled_masks(boxes, grid.slice_shape[1:])
+            elif arguments.no_grabcut:
+                continue
+            else:
+                masks = grabcut(grid.to_slices(voxels), boxes, plan)
+            seconds[method] += time.process_time() - start
+            pairs = zip(masks, truth, strict=True)
+            dice[method].append([overlap_scores(*two)["dice"] if np.any(two) else np.nan for two in pairs])
+
+    print(f"{arguments.data.name}, {len(cases)} {arguments.split} cases, {arguments.boxes} boxes, {looseness}")
+    for method, scores in dice.items():
+        means = 100 * np.nanmean(scores, 0)
+        classes = ", ".join(f"{name} {mean:.1f}" for name, mean in zip(task.class_names, means, strict=True))
+        print(f"  {method:13} Dice {means.mean():.1f} ({classes}), {seconds[method] / len(cases):.3f} CPU s a case")
+    by_case = np.nanmean(dice["label"], 1)
+    worst, first = np.argsort(by_case)[: ceil(len(cases) / 10)], np.argsort(doubts)[::-1][: ceil(len(cases) / 3)]
+    print(f"  Of the {len(worst)} worst cases, {np.isin(worst, first).sum()} are in the ranking's first third.")
+    print(f"  Spearman's correlation of doubt with error: {spearmanr(doubts, -by_case).statistic:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+"""`weakmed label`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..inference.job import Job
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run_dir", metavar="RUN", type=Path, help="a run or an export")
+    parser.add_argument("dataset_dir", metavar="DATA", type=Path, help="a folder of images with boxes")
+    parser.add_argument("--output", metavar="DIR", type=Path, required=True, help="a new folder for the data set")
+    parser.add_argument("--complete", action="store_true", help="declare that whatever has no box is background")
+    parser.add_argument("--force", action="store_true", help=Job.model_fields["force"].description)
+
+
+def run(arguments: Namespace) -> None:
+    from ..inference.predictor import Predictor
+    from ..labelling.folder import label_folder
+
+    predictor = Predictor.load(arguments.run_dir)
+    label_folder(predictor, arguments.dataset_dir, arguments.output, complete=arguments.complete, force=arguments.force)

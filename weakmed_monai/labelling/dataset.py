@@ -1,0 +1,100 @@
+"""Write labelled cases in nnU-Net's layout. Images are written from their values, so no tag or comment is copied."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .. import __version__
+from ..cases import Case
+from ..errors import WeakMedError
+from ..inference.pieces import class_values
+from ..io.masks import write_on_grid
+from ..io.spreadsheet import write_csv
+from ..tasks import BACKGROUND, Task
+from .instances import number_instances, touching_pairs
+from .masks import Labelled
+from .review import Review
+
+DESCRIPTION, RANKING, INSTANCES = "dataset.json", "review.csv", "SegmentationObject"
+"""The last is Pascal VOC's folder for instance maps, which `find_cases` takes for neither images nor masks."""
+MOST_INSTANCES = 2**16 - 1
+
+
+class DatasetWriter:
+    """nnU-Net wants the same channels in every image, so one colour picture among `cases` makes them all RGB."""
+
+    def __init__(self, folder: Path, task: Task, cases: Sequence[Case]) -> None:
+        self.folder = folder
+        self.task = task
+        self.channels = max(case.scan.channels for case in cases)
+        self.reviews: dict[Case, Review] = {}
+
+    def add(self, case: Case, voxels: np.ndarray, result: Labelled) -> None:
+        """A case that fails leaves no file. One marked `test` goes where nnU-Net does not train on it."""
+        grid, part, written = case.scan.grid, "Ts" if case.split == "test" else "Tr", []
+
+        def write(values: np.ndarray, folder: str, name: str = case.name) -> None:
+            written.append(write_on_grid(values, case.scan, self.folder / folder, name))
+
+        try:
+            write(voxels[0] if grid.is_volume else self._as_png(voxels), f"images{part}", f"{case.name}_0000")
+            write(grid.from_slices(result.labels), f"labels{part}")
+            for channel, name in enumerate(self.task.class_names):
+                boxes = [box for box in result.boxes if box.channel == channel]
+                if self.task.instances or touching_pairs(boxes):
+                    numbers = number_instances(result.labels, class_values(self.task, channel), boxes)
+                    if numbers.max() > MOST_INSTANCES:
+                        raise WeakMedError(
+                            f"{case.scan.path} has over {MOST_INSTANCES:,} objects of `{name}`, the limit. Cut it up."
+                        )
+                    write(grid.from_slices(numbers.astype(np.uint16)), f"{INSTANCES}/{channel + 1}")
+        except Exception:
+            for path in written:
+                path.unlink()
+            raise
+        self.reviews[case] = result.review
+
+    def _as_png(self, pixels: np.ndarray) -> np.ndarray:
+        """Values that a PNG cannot hold are stretched over its range. nnU-Net normalises each picture anyway."""
+        kind = np.uint8 if self.channels == 3 or pixels.dtype == np.uint8 else np.uint16
+        low, high, white = float(pixels.min()), float(pixels.max()), np.iinfo(kind).max
+        if pixels.dtype.kind == "f" or low < 0 or high > white:
+            pixels = np.rint((pixels - np.float32(low)) * (white / (high - low or 1))).clip(0, white)
+        planes = np.broadcast_to(pixels.astype(kind), (self.channels, *pixels.shape[1:]))
+        return np.stack(list(planes), -1) if self.channels == 3 else planes[0]
+
+    def finish(self) -> None:
+        """Write the tables and the description, of the cases that were added."""
+        ranked = sorted(self.reviews.items(), key=lambda item: -item[1].doubt)
+        rows = [(rank, case.name, *review) for rank, (case, review) in enumerate(ranked, 1)]
+        write_csv(self.folder / RANKING, ("rank", "case", *Review._fields), rows)
+        patients: dict[str, int] = {}
+        write_csv(
+            self.folder / "splits.csv",
+            ("id", "patient", "split"),
+            [(case.name, patients.setdefault(case.patient, len(patients) + 1), case.split) for case in self.reviews],
+        )
+        (self.folder / DESCRIPTION).write_text(json.dumps(self._describe(), indent=2) + "\n")
+
+    def _describe(self) -> dict[str, object]:
+        task, is_picture = self.task, self.task.modality == "picture"
+        regions = {name: class_values(task, channel) for channel, name in enumerate(task.class_names)}
+        channels = [task.modality] if not is_picture else ["R", "G", "B"] if self.channels == 3 else ["grey"]
+        description: dict[str, object] = {
+            "name": task.name,
+            "description": f"Model-labelled: weakmed-monai {__version__} made these masks from boxes or marks. "
+            f"Nobody has checked them. {RANKING} lists the most doubtful first.",
+            "channel_names": dict(enumerate(channels)),
+            "labels": {BACKGROUND: 0} | {name: one if len(one) > 1 else one[0] for name, one in regions.items()},
+            "numTraining": sum(case.split != "test" for case in self.reviews),
+            "file_ending": ".png" if is_picture else ".nii.gz",
+        }
+        if kept := [case.name for case in self.reviews if case.train_on_mask]:
+            description["cases_with_given_masks"] = kept
+        if any(len(values) > 1 for values in regions.values()):
+            description["regions_class_order"] = list(range(1, len(regions) + 1))
+        if not is_picture:  # nnU-Net's default reader refuses a tilted gantry, and does not align the axes of scans.
+            description["overwrite_image_reader_writer"] = "NibabelIOWithReorient"
+        return description

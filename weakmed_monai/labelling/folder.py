@@ -1,0 +1,90 @@
+"""`weakmed label`: label every case of a data set, so that a bad one costs no other its mask."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from os.path import realpath
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from tqdm import tqdm
+
+from ..cases import Case, find_cases, find_inputs
+from ..data.looseness import FEWEST_SIDES, edge_profiles, measure_looseness
+from ..errors import WeakMedError, raise_problems
+from ..inference.predictor import Predictor
+from ..io import read_voxels
+from ..plan import Plan
+from .dataset import DESCRIPTION, RANKING, DatasetWriter
+from .masks import Looseness, label_case
+
+logger = logging.getLogger(__name__)
+
+MEASURED_CASES = 400
+
+
+def label_folder(
+    predictor: Predictor, dataset_dir: Path, output_dir: Path, *, complete: bool = False, force: bool = False
+) -> None:
+    """The result stays in a hidden folder until it is whole. At the end, one error lists every bad case."""
+    _check_output(output_dir, dataset_dir)
+    task = predictor.plan.task
+    found = find_cases(dataset_dir, task, complete=complete)
+    cases, problems = [case for case in found.cases if case.is_labelled], found.problems
+    # An image that cannot be opened is one bad case. A fault in a box file or a table may spoil any mask unseen.
+    if not cases or (problems and set(problems) - set(find_inputs([dataset_dir]).problems)):
+        raise_problems(problems)
+    for note in found.notes:
+        logger.info(note)
+    looseness = measure_drawn(cases, predictor.plan)
+    if any(looseness):
+        logger.info(
+            "The drawn boxes are taken to be %.0f%% too wide a side, give or take %.0f%%.",
+            *(100 * one for one in looseness),
+        )
+
+    output_dir.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".part-", dir=output_dir) as temporary:
+        writer = DatasetWriter(Path(temporary), task, cases)
+        for case in tqdm(cases, "Labelling", leave=False, unit="case", disable=None):
+            try:
+                voxels = predictor.read(case.scan, force=force)
+                writer.add(case, voxels, label_case(predictor, case, voxels, looseness))
+            except WeakMedError as error:
+                problems.append(str(error))
+            except (MemoryError, torch.OutOfMemoryError):
+                problems.append(f"Memory ran out on {case.scan.path}. Free some, or crop the scan.")
+        if writer.reviews:
+            writer.finish()
+            for part in sorted(Path(temporary).iterdir(), key=lambda part: part.name == DESCRIPTION):
+                part.rename(output_dir / part.name)
+            logger.info(
+                "Labelled %d of %d cases. %s ranks them for review.",
+                len(writer.reviews),
+                len(cases),
+                output_dir / RANKING,
+            )
+    raise_problems(problems)
+
+
+def _check_output(output_dir: Path, dataset_dir: Path) -> None:
+    if output_dir.exists() and (not output_dir.is_dir() or any(path.name[0] != "." for path in output_dir.iterdir())):
+        raise WeakMedError(f"{output_dir} exists and is not an empty folder. Choose a new output folder.")
+    if Path(realpath(output_dir)).is_relative_to(realpath(dataset_dir)):
+        raise WeakMedError(
+            f"The output folder {output_dir} lies in {dataset_dir}, where its masks would later be taken for your own. "
+            "Choose a folder outside it."
+        )
+
+
+def measure_drawn(cases: Sequence[Case], plan: Plan) -> Looseness:
+    """How loose the drawn boxes are. Too few to measure are taken to be like those that the model trained on."""
+    drawn = [(case.scan, case.drawn) for case in cases if case.drawn is not None and len(case.drawn.rows)]
+    profiles = []
+    for scan, boxes in drawn[:: len(drawn) // MEASURED_CASES + 1]:
+        with suppress(WeakMedError, MemoryError):  # The case is named when its turn comes.
+            profiles.append(edge_profiles(scan.grid.to_slices(read_voxels(scan)), boxes))
+    if drawn and sum(count for _, count in profiles) < FEWEST_SIDES:
+        return Looseness(plan.box_margin, plan.box_scatter)
+    return Looseness(*measure_looseness(profiles))

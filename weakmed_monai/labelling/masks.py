@@ -1,0 +1,124 @@
+"""From one case's boxes and prediction to its label map, a slice at a time."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..boxes import OUTSIDE, SliceBoxes, moved_sides, pixel_window
+from ..cases import Case, read_boxes, read_truth
+from ..data.crops import SCATTER_SLACK, SECTION_SLACK
+from ..geometry import Grid
+from ..inference.pieces import class_values
+from ..inference.predictor import Predictor
+from ..losses.m2b import CERTAIN
+from ..plan import Plan
+from ..tasks import Task
+from ..transforms.scaling import intensity_range, label_slices, resize
+from .outline import Box, Sources, on_slice, outline
+from .review import Review, Tally
+
+
+class Looseness(NamedTuple):
+    """As `Plan.box_margin` and `Plan.box_scatter`."""
+
+    margin: float = 0.0
+    scatter: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    labels: np.ndarray
+    """`(S, H, W)` uint8."""
+    boxes: list[Box]
+    """The largest first."""
+    review: Review
+
+
+def label_case(predictor: Predictor, case: Case, voxels: np.ndarray, looseness: Looseness) -> Labelled:
+    """`looseness` is that of drawn boxes. A mask gives only its boxes, unless the user called it fully labelled."""
+    grid, task = case.scan.grid, predictor.plan.task
+    given, truth = read_boxes(case, task), read_truth(case, task) if case.train_on_mask else None
+    logits = predictor.logits(voxels, grid)
+    if not grid.is_volume and not task.has_sides:
+        logits.lerp_(predictor.logits(voxels[..., ::-1], grid).flip(-1), 0.5)
+    looseness = Looseness() if case.drawn is None else looseness
+    return constrain(logits, voxels, grid, predictor.plan, given, looseness, truth)
+
+
+@torch.no_grad()
+def constrain(
+    logits: Tensor,
+    voxels: np.ndarray,
+    grid: Grid,
+    plan: Plan,
+    given: SliceBoxes,
+    looseness: Looseness,
+    truth: np.ndarray | None = None,
+) -> Labelled:
+    """A class is its boxes' objects where it is known, and also what the prediction says elsewhere.
+
+    `logits` is `(S, C, h, w)`, and is overwritten. Given `(C, S, H, W)` `truth`, a box's object is cut from that.
+    """
+    task, slices = plan.task, grid.to_slices(voxels)
+    margins = logits.sub_(torch.tensor(plan.thresholds or [0.5]).logit().view(-1, 1, 1))
+    sources = Sources(slices.swapaxes(0, 1), intensity_range(slices, plan), margins.numpy())
+    plan = plan.model_copy(update={"thresholds": ()})
+    boxes = _list_boxes(given, grid, looseness)
+    spans = np.array([(box.slices.start, box.slices.stop) for box in boxes]).reshape(-1, 2)
+    lineages = task.channels(np.arange(1, len(task.classes) + 1)).T
+    labels, tally = np.zeros(grid.slice_shape, np.uint8), Tally(task)
+    outlines: dict[Box, Tensor] = {}
+    for index, plane in enumerate(labels):
+        here = [boxes[number] for number in np.flatnonzero((spans[:, 0] <= index) & (index < spans[:, 1]))]
+        if truth is None:
+            outlines = {box: outlines[box] if box in outlines else outline(box, sources) for box in here}
+        predicted = np.zeros_like(plane)
+        if here or margins[index].max() > 0:
+            scores = resize(margins[index, None].float(), plane.shape)[0]
+            predicted = label_slices(scores[None], plan)[0].numpy()
+            scores[torch.from_numpy(given.known[index])] = -CERTAIN
+            scores.clamp_(max=CERTAIN)
+            # Where objects meet, that of the smaller box wins, so that no box is left without one.
+            for rank, box in enumerate(here, 1):
+                if truth is None:
+                    shares = on_slice(outlines[box], box, index)
+                else:
+                    shares = torch.from_numpy(truth[box.channel, index, box.rows, box.columns]).float()
+                tally.add_shares(box.channel, shares)
+                for channel in np.flatnonzero(lineages[box.channel]):
+                    scores[channel, box.rows, box.columns].masked_fill_(shares > 0.5, CERTAIN + rank)
+            plane[:] = label_slices(scores[None], plan)[0].numpy()
+        marks = given.marks_on_slice(index).astype(int)
+        tally.add_marks(len(marks), _pin_marks(plane, marks, task))
+        tally.add_slice(plane, predicted, given.known[index], here)
+    return Labelled(labels, boxes, tally.review())
+
+
+def _list_boxes(given: SliceBoxes, grid: Grid, looseness: Looseness) -> list[Box]:
+    size = grid.slice_shape[1:]
+
+    def box(first: float, stop: float, flat: np.ndarray, margin: float, slack: float) -> Box:
+        # A sliver at the far border would round to a pixel beyond it.
+        rows, columns = pixel_window(np.minimum(flat[:4], [size[0] - 1, size[1] - 1, *size]))
+        margins = np.abs(moved_sides(flat[None], -margin, size)[0] - flat)[:4] / np.tile(flat[2:4] - flat[:2], 2)
+        return Box(int(flat[4]), slice(int(first), int(stop)), rows, columns, margins, slack)
+
+    margin, slack = looseness.margin, SCATTER_SLACK * looseness.scatter
+    boxes = [box(row[0], row[0] + 1, row[1:], margin, slack) for row in given.without_blocks().rows]
+    boxes += [box(block[0], block[3], block[[1, 2, 4, 5, 6]], 0, SECTION_SLACK) for block in given.blocks]
+    return sorted(boxes, key=lambda box: -prod(box.shape[1:]))
+
+
+def _pin_marks(plane: np.ndarray, marks: np.ndarray, task: Task) -> int:
+    """Give each marked pixel its class, unless it has one inside that. Return how many had to change."""
+    changed = 0
+    for channel in np.unique(marks[:, 2]):
+        rows, columns = marks[marks[:, 2] == channel, :2].T
+        wrong = ~np.isin(plane[rows, columns], [0] if channel == OUTSIDE else class_values(task, channel))
+        plane[rows[wrong], columns[wrong]] = 0 if channel == OUTSIDE else channel + 1
+        changed += int(wrong.sum())
+    return changed

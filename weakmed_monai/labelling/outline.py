@@ -1,0 +1,140 @@
+"""Find the object in one box.
+
+The box is cut out with a rim and resampled, so that a 5-pixel lesion and a whole lung are treated alike. Three
+opinions are added as logits: the network's, the ellipse that the box holds, and the colours inside and round the
+object. The sum is lifted to the box's sides and moved onto the image's edges, as the teacher's masks are in training.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.ops import roi_align
+
+from ..boxes import moved_sides
+from ..losses.additions import lifted_shares, smooth_within_edges
+from ..losses.m2b import box_peaks, fill_boxes, mask_to_box
+from ..transforms.scaling import chunks, resize
+
+SIDES = (48, 96)
+"""The fewest and most samples along a box's side. A box that the network saw larger keeps that size."""
+RIM = 1 / 6
+MOST_LOGIT = 3.0
+"""The network is as sure of the objects that it misses as of the rest, so its say is limited."""
+ELLIPSE_WEIGHTS = (1.0, 12.0)
+"""Where the prediction fits the box, and where it has nothing to do with it."""
+COLOUR_WEIGHT = 1.0
+COLOUR_BINS = {1: 24, 3: 8}
+"""For each channel of a grey and of a colour image, over five standard deviations."""
+EDGE_ROUNDS = 8
+SMOOTHED_PIXELS = 2**18
+"""Smoothing holds some 50 numbers for each pixel, so a long 3D box takes several turns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """One case in the slice frame."""
+
+    slices: np.ndarray
+    """`(S, channels, H, W)` voxels."""
+    value_range: tuple[float, float]
+    margins: np.ndarray
+    """`(S, C, h, w)` logits at the plan's scale, less those of the thresholds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """A box on one slice or on several, in whole pixels of the scan."""
+
+    channel: int
+    slices: slice
+    rows: slice
+    columns: slice
+    margins: np.ndarray
+    """`(4,)`: how far in from its top, left, bottom and right the object is thought to end, as shares of its sides."""
+    slack: float
+    """The share by which the object may fall short of that."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.stop - axis.start for axis in (self.slices, self.rows, self.columns))
+
+    @property
+    def corners(self) -> np.ndarray:
+        return np.array([self.rows.start, self.columns.start, self.rows.stop, self.columns.stop])
+
+
+def outline(box: Box, sources: Sources) -> Tensor:
+    """`(n, 1, h, w)` shares that span the box's slices and sides. The object is where they exceed 0.5."""
+    scale = np.divide(sources.margins.shape[2:], sources.slices.shape[2:])
+    size = np.maximum(np.clip(box.shape[1:], *SIDES), box.shape[1:] * scale).astype(int)
+    rim = np.round(RIM * size).astype(int)
+    window = box.corners + np.concatenate([-rim, rim]) * np.tile(box.shape[1:] / size, 2)
+    low, high = sources.value_range
+    image = (_sample(sources.slices[box.slices], window, size + 2 * rim).clamp(low, high) - low) / (high - low)
+    seen = _sample(sources.margins[box.slices, box.channel, None], window * np.tile(scale, 2), size + 2 * rim)
+
+    drawn = np.array([[*rim, *(rim + size), 0.0]])
+    expected = drawn + np.append(box.margins * [*size, *-size], 0)
+    reached, bounds = (torch.tensor(one).expand(len(seen), 1, 5) for one in (moved_sides(expected, -box.slack), drawn))
+    heights = torch.linspace(-1, 1, 2 * len(seen) + 1)[1::2].view(-1, 1, 1, 1)
+    filled = fill_boxes(reached[:1], seen[:1].shape) & (heights.abs() <= 1 - 2 * box.slack)
+    allowed = fill_boxes(bounds[:1], seen[:1].shape)
+
+    def peaks(maps: Tensor) -> Tensor:
+        """The lowest of the maxima of a pixel's three planes. On a single slice that is plain M2B."""
+        across = mask_to_box(maps.amax(0, keepdim=True), reached[:1])
+        if len(maps) == 1:
+            return across
+        return torch.minimum(across, torch.cat([box_peaks(maps[part], bounds[part]) for part in parts]))
+
+    def smooth(maps: Tensor) -> Tensor:
+        return torch.cat([smooth_within_edges(maps[part], image[part], EDGE_ROUNDS) for part in parts])
+
+    parts = list(chunks(len(seen), seen[0].numel(), SMOOTHED_PIXELS))
+    fit = _share(peaks(seen) > 0, filled) * (1 - _share(seen > 0, ~allowed))
+    ellipse = 1 - heights**2 - _squared_radii(expected[0, :4], seen.shape[2:])
+    logits = seen.clamp(-MOST_LOGIT, MOST_LOGIT) + np.interp(1 - fit, (0, 1), ELLIPSE_WEIGHTS) * ellipse
+    logits += COLOUR_WEIGHT * _colour_logits(image, lifted_shares(logits, filled, allowed, peaks, None))
+    shares = lifted_shares(logits, filled, allowed, peaks, smooth)
+    return shares[..., rim[0] : -rim[0], rim[1] : -rim[1]].clamp(max=1).half()
+
+
+def on_slice(shares: Tensor, box: Box, index: int) -> Tensor:
+    """One slice of `outline`, at the scan's own size. In a flat box, the best pixel always belongs to the object."""
+    plane = resize(shares[index - box.slices.start, None].float(), box.shape[1:])[0, 0]
+    return plane / plane.max().clamp(min=1e-12) if len(shares) == 1 else plane
+
+
+def _sample(maps: np.ndarray, window: np.ndarray, size: np.ndarray) -> Tensor:
+    """Resample a window, in pixel edges, of `(n, channels, H, W)` maps. Beyond their border it is 0."""
+    start, stop = np.maximum(np.floor(window[:2]) - 1, 0).astype(int), np.ceil(window[2:]).astype(int) + 1
+    top, left, bottom, right = window - np.tile(start, 2)
+    region = torch.tensor([[0, left, top, right, bottom]], dtype=torch.float32)
+    planes = (torch.from_numpy(np.array(plane, np.float32)) for plane in maps[..., *map(slice, start, stop)])
+    return torch.cat([roi_align(plane[None], region, size.tolist(), aligned=True) for plane in planes])
+
+
+def _share(pixels: Tensor, among: Tensor) -> float:
+    return float((pixels & among).sum() / among.expand_as(pixels).sum())
+
+
+def _squared_radii(corners: np.ndarray, shape: torch.Size) -> Tensor:
+    """1 on the ellipse that a box holds, and 0 at its centre."""
+    down, across = (
+        (2 * torch.arange(count) + 1 - low - high) / (high - low)
+        for count, low, high in zip(shape, corners[:2].tolist(), corners[2:].tolist(), strict=True)
+    )
+    return down[:, None] ** 2 + across**2
+
+
+def _colour_logits(image: Tensor, shares: Tensor) -> Tensor:
+    """How much commoner each pixel's colour is in the object than round it, as a log ratio."""
+    image = image[:, :1] if (image == image[:, :1]).all() else image
+    bins = COLOUR_BINS[image.shape[1]]
+    spread, mean = torch.std_mean(image, (0, 2, 3), keepdim=True)
+    levels = (((image - mean) / (5 * spread + 5e-3) + 0.5) * bins).long().clamp(0, bins - 1)
+    colours = (levels * bins ** torch.arange(image.shape[1]).view(-1, 1, 1)).sum(1, keepdim=True)
+    inside, outside = (torch.bincount(colours.flatten(), weights.flatten()) for weights in (shares, 1 - shares))
+    return ((inside / inside.sum() + 1e-3) / (outside / outside.sum() + 1e-3)).log()[colours]
