@@ -1,4 +1,4 @@
-"""What training starts from: a pretrained encoder or, with `init_from`, an earlier model and its way of seeing scans."""
+"""What training starts from: a pretrained encoder or, with `init_from`, an earlier model and its plan."""
 
 import logging
 from dataclasses import replace
