@@ -35,9 +35,11 @@ class TrainingData:
     @property
     def digest(self) -> str:
         """Changes when a voxel or a box that training reads does."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(str(len(self.surveys["train"])).encode())
         for survey in (*self.surveys["train"], *self.surveys["val"]):
-            digest.update(survey.digest.encode() + survey.boxes.rows.tobytes() + survey.boxes.known.tobytes())
+            digest.update(f"{survey.digest} {survey.case.train_on_mask}".encode())
+            for labels in (survey.boxes.rows, survey.boxes.known, survey.boxes.blocks, survey.boxes.marks):
+                digest.update(labels.tobytes())
         return digest.hexdigest()
 
     def cache(self, split: str, folder: Path, part: slice = slice(None)) -> list[CachedCase]:
