@@ -1,4 +1,4 @@
-"""Score `weakmed label` against `predict` and GrabCut: `python benchmarks/label.py RUN DATA [--split val] [--boxes KIND]`.
+"""Score `weakmed label` against `predict` and GrabCut: `python benchmarks/label.py RUN DATA`.
 
 DATA needs masks, from which the boxes are cut. GrabCut needs `pip install opencv-python-headless`.
 A case's Dice is the mean over the classes that it has, or that a method gives it.

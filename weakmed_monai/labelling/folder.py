@@ -16,8 +16,9 @@ from ..errors import WeakMedError, raise_problems
 from ..inference.predictor import Predictor
 from ..io import read_voxels
 from ..plan import Plan
+from .boxes import Looseness
 from .dataset import DESCRIPTION, RANKING, DatasetWriter
-from .masks import Looseness, label_case
+from .masks import label_case
 
 logger = logging.getLogger(__name__)
 
@@ -32,17 +33,13 @@ def label_folder(
     task = predictor.plan.task
     found = find_cases(dataset_dir, task, complete=complete)
     cases, problems = [case for case in found.cases if case.is_labelled], found.problems
-    # An image that cannot be opened is one bad case. A fault in a box file or a table may spoil any mask unseen.
-    if not cases or (problems and set(problems) - set(find_inputs([dataset_dir]).problems)):
+    if not cases or _may_spoil_others(problems, dataset_dir):
         raise_problems(problems)
     for note in found.notes:
         logger.info(note)
     looseness = measure_drawn(cases, predictor.plan)
     if any(looseness):
-        logger.info(
-            "The drawn boxes are taken to be %.0f%% too wide a side, give or take %.0f%%.",
-            *(100 * one for one in looseness),
-        )
+        logger.info("The drawn boxes count as loose: a margin of %.2f and a scatter of %.2f.", *looseness)
 
     output_dir.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".part-", dir=output_dir) as temporary:
@@ -59,13 +56,15 @@ def label_folder(
             writer.finish()
             for part in sorted(Path(temporary).iterdir(), key=lambda part: part.name == DESCRIPTION):
                 part.rename(output_dir / part.name)
-            logger.info(
-                "Labelled %d of %d cases. %s ranks them for review.",
-                len(writer.reviews),
-                len(cases),
-                output_dir / RANKING,
-            )
+            ranking = output_dir / RANKING
+            logger.info("Labelled %d of %d cases. %s ranks them for review.", len(writer.reviews), len(cases), ranking)
     raise_problems(problems)
+
+
+def _may_spoil_others(problems: list[str], dataset_dir: Path) -> bool:
+    """An image that is missing or cannot be opened is one bad case. A faulty box file or table may spoil any mask."""
+    others = {problem for problem in problems if "the folder has no such image" not in problem}
+    return bool(others and others - set(find_inputs([dataset_dir]).problems))
 
 
 def _check_output(output_dir: Path, dataset_dir: Path) -> None:

@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
 
 from ..inference.pieces import class_mask
-from .outline import Box
+from .boxes import Box, by_slice
 
 
 def touching_pairs(boxes: Sequence[Box]) -> list[tuple[int, int]]:
@@ -31,12 +31,11 @@ def number_instances(labels: np.ndarray, values: list[int], boxes: Sequence[Box]
     """
     parts, count = np.zeros(labels.shape, np.uint32), len(boxes)
     links = [np.zeros((0, 3), int)]
-    spans = np.array([(box.slices.start, box.slices.stop) for box in boxes]).reshape(-1, 2)
+    own_parts, on_slices = {box: part for part, box in enumerate(boxes, 1)}, by_slice(boxes, len(labels))
     occupied = [index for index, plane in enumerate(labels) if class_mask(plane, values).any()]
     for index in occupied:
         mask = class_mask(labels[index], values)
-        here = np.flatnonzero((spans[:, 0] <= index) & (index < spans[:, 1]))
-        owners = _owners({number + 1: boxes[number] for number in here}, index, mask.shape)
+        owners = _owners({own_parts[box]: box for box in on_slices[index]}, index, mask.shape)
         pieces, found = ndimage.label(mask & (owners == 0), np.ones((3, 3)))
         parts[index] = np.where(pieces > 0, pieces + count, owners * mask)
         count += found

@@ -1,16 +1,13 @@
 """From one case's boxes and prediction to its label map, a slice at a time."""
 
 from dataclasses import dataclass
-from math import prod
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..boxes import OUTSIDE, SliceBoxes, moved_sides, pixel_window
+from ..boxes import OUTSIDE, SliceBoxes
 from ..cases import Case, read_boxes, read_truth
-from ..data.crops import SCATTER_SLACK, SECTION_SLACK
 from ..geometry import Grid
 from ..inference.pieces import class_values
 from ..inference.predictor import Predictor
@@ -18,15 +15,9 @@ from ..losses.m2b import CERTAIN
 from ..plan import Plan
 from ..tasks import Task
 from ..transforms.scaling import intensity_range, label_slices, resize
-from .outline import Box, Sources, on_slice, outline
+from .boxes import Box, Looseness, by_slice, list_boxes
+from .outline import Sources, on_slice, outline
 from .review import Review, Tally
-
-
-class Looseness(NamedTuple):
-    """As `Plan.box_margin` and `Plan.box_scatter`."""
-
-    margin: float = 0.0
-    scatter: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +25,7 @@ class Labelled:
     labels: np.ndarray
     """`(S, H, W)` uint8."""
     boxes: list[Box]
-    """The largest first."""
+    """Those that the user gave, the largest first."""
     review: Review
 
 
@@ -67,13 +58,11 @@ def constrain(
     margins = logits.sub_(torch.tensor(plan.thresholds or [0.5]).logit().view(-1, 1, 1))
     sources = Sources(slices.swapaxes(0, 1), intensity_range(slices, plan), margins.numpy())
     plan = plan.model_copy(update={"thresholds": ()})
-    boxes = _list_boxes(given, grid, looseness)
-    spans = np.array([(box.slices.start, box.slices.stop) for box in boxes]).reshape(-1, 2)
+    boxes = list_boxes(given, grid, task, looseness)
     lineages = task.channels(np.arange(1, len(task.classes) + 1)).T
     labels, tally = np.zeros(grid.slice_shape, np.uint8), Tally(task)
     outlines: dict[Box, Tensor] = {}
-    for index, plane in enumerate(labels):
-        here = [boxes[number] for number in np.flatnonzero((spans[:, 0] <= index) & (index < spans[:, 1]))]
+    for index, (plane, here) in enumerate(zip(labels, by_slice(boxes, len(labels)), strict=True)):
         if truth is None:
             outlines = {box: outlines[box] if box in outlines else outline(box, sources) for box in here}
         predicted = np.zeros_like(plane)
@@ -88,29 +77,14 @@ def constrain(
                     shares = on_slice(outlines[box], box, index)
                 else:
                     shares = torch.from_numpy(truth[box.channel, index, box.rows, box.columns]).float()
-                tally.add_shares(box.channel, shares)
+                tally.add_shares(box, shares)
                 for channel in np.flatnonzero(lineages[box.channel]):
                     scores[channel, box.rows, box.columns].masked_fill_(shares > 0.5, CERTAIN + rank)
             plane[:] = label_slices(scores[None], plan)[0].numpy()
         marks = given.marks_on_slice(index).astype(int)
         tally.add_marks(len(marks), _pin_marks(plane, marks, task))
         tally.add_slice(plane, predicted, given.known[index], here)
-    return Labelled(labels, boxes, tally.review())
-
-
-def _list_boxes(given: SliceBoxes, grid: Grid, looseness: Looseness) -> list[Box]:
-    size = grid.slice_shape[1:]
-
-    def box(first: float, stop: float, flat: np.ndarray, margin: float, slack: float) -> Box:
-        # A sliver at the far border would round to a pixel beyond it.
-        rows, columns = pixel_window(np.minimum(flat[:4], [size[0] - 1, size[1] - 1, *size]))
-        margins = np.abs(moved_sides(flat[None], -margin, size)[0] - flat)[:4] / np.tile(flat[2:4] - flat[:2], 2)
-        return Box(int(flat[4]), slice(int(first), int(stop)), rows, columns, margins, slack)
-
-    margin, slack = looseness.margin, SCATTER_SLACK * looseness.scatter
-    boxes = [box(row[0], row[0] + 1, row[1:], margin, slack) for row in given.without_blocks().rows]
-    boxes += [box(block[0], block[3], block[[1, 2, 4, 5, 6]], 0, SECTION_SLACK) for block in given.blocks]
-    return sorted(boxes, key=lambda box: -prod(box.shape[1:]))
+    return Labelled(labels, [box for box in boxes if box.is_drawn], tally.review())
 
 
 def _pin_marks(plane: np.ndarray, marks: np.ndarray, task: Task) -> int:

@@ -16,15 +16,17 @@ from ..boxes import moved_sides
 from ..losses.additions import lifted_shares, smooth_within_edges
 from ..losses.m2b import box_peaks, fill_boxes, mask_to_box
 from ..transforms.scaling import chunks, resize
+from .boxes import Box
 
 SIDES = (48, 96)
 """The fewest and most samples along a box's side. A box that the network saw larger keeps that size."""
 RIM = 1 / 6
-MOST_LOGIT = 3.0
+MISFITS = (0.0, 0.4, 1.0)
+"""From a prediction that just fills its box to one that has nothing to do with it. The next three go by these."""
+MOST_LOGITS = (6.0, 2.0, 2.0)
 """The network is as sure of the objects that it misses as of the rest, so its say is limited."""
-ELLIPSE_WEIGHTS = (1.0, 12.0)
-"""Where the prediction fits the box, and where it has nothing to do with it."""
-COLOUR_WEIGHT = 1.0
+ELLIPSE_WEIGHTS = (0.0, 7.0, 18.0)
+COLOUR_WEIGHTS = (0.3, 1.1, 2.3)
 COLOUR_BINS = {1: 24, 3: 8}
 """For each channel of a grey and of a colour image, over five standard deviations."""
 EDGE_ROUNDS = 8
@@ -41,28 +43,6 @@ class Sources:
     value_range: tuple[float, float]
     margins: np.ndarray
     """`(S, C, h, w)` logits at the plan's scale, less those of the thresholds."""
-
-
-@dataclass(frozen=True, eq=False)
-class Box:
-    """A box on one slice or on several, in whole pixels of the scan."""
-
-    channel: int
-    slices: slice
-    rows: slice
-    columns: slice
-    margins: np.ndarray
-    """`(4,)`: how far in from its top, left, bottom and right the object is thought to end, as shares of its sides."""
-    slack: float
-    """The share by which the object may fall short of that."""
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(axis.stop - axis.start for axis in (self.slices, self.rows, self.columns))
-
-    @property
-    def corners(self) -> np.ndarray:
-        return np.array([self.rows.start, self.columns.start, self.rows.stop, self.columns.stop])
 
 
 def outline(box: Box, sources: Sources) -> Tensor:
@@ -93,10 +73,13 @@ def outline(box: Box, sources: Sources) -> Tensor:
         return torch.cat([smooth_within_edges(maps[part], image[part], EDGE_ROUNDS) for part in parts])
 
     parts = list(chunks(len(seen), seen[0].numel(), SMOOTHED_PIXELS))
-    fit = _share(peaks(seen) > 0, filled) * (1 - _share(seen > 0, ~allowed))
+    misfit = 1 - _share(peaks(seen) > 0, filled) * _share(seen <= 0, ~allowed)
+    most, ellipse_weight, colour_weight = (
+        float(np.interp(misfit, MISFITS, one)) for one in (MOST_LOGITS, ELLIPSE_WEIGHTS, COLOUR_WEIGHTS)
+    )
     ellipse = 1 - heights**2 - _squared_radii(expected[0, :4], seen.shape[2:])
-    logits = seen.clamp(-MOST_LOGIT, MOST_LOGIT) + np.interp(1 - fit, (0, 1), ELLIPSE_WEIGHTS) * ellipse
-    logits += COLOUR_WEIGHT * _colour_logits(image, lifted_shares(logits, filled, allowed, peaks, None))
+    logits = seen.clamp(-most, most) + ellipse_weight * ellipse
+    logits += colour_weight * _colour_logits(image, lifted_shares(logits, filled, allowed, peaks, None))
     shares = lifted_shares(logits, filled, allowed, peaks, smooth)
     return shares[..., rim[0] : -rim[0], rim[1] : -rim[1]].clamp(max=1).half()
 
