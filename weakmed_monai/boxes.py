@@ -80,7 +80,8 @@ class SliceBoxes:
 
 
 def _sorted_rows(table: np.ndarray, width: int) -> np.ndarray:
-    return np.unique(np.asarray(table, np.float32).reshape(-1, width), axis=0)
+    table = np.array(table, np.float32).reshape(-1, width)
+    return np.unique(table, axis=0) if len(table) > 1 else table
 
 
 def _on_slice(table: np.ndarray, index: int) -> np.ndarray:

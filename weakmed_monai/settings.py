@@ -20,6 +20,7 @@ PROFILES: dict[str, dict[str, Any]] = {
 
 _PAPER: dict[str, Any] = {
     "encoder": "pvt_v2_b2",
+    "max_stride": 32,
     "head": "product",
     "optimiser": "paper",
     "learning_rate": 0.01,

@@ -48,7 +48,7 @@ def main() -> None:
         cells = [Cell(*cell) for cell in product(arguments.sets, arguments.variants, arguments.seeds)]
     folder = arguments.output / arguments.profile
     # The paper's recipe would take its own encoder. Naming the profile's makes every row equal.
-    settings = {"profile": arguments.profile, "encoder": PROFILES[arguments.profile]["encoder"]}
+    settings = {"profile": arguments.profile, **PROFILES[arguments.profile]}
     os.environ["TQDM_DISABLE"] = "1"
     if arguments.jobs > 1:
         os.environ["OMP_NUM_THREADS"] = "1"

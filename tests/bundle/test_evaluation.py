@@ -105,3 +105,11 @@ def test_bad_input_gets_one_message_and_nothing_is_written(run, trained_run, tmp
     refused("The model trained on case_00077", dataset_dir=case.parent)
     (case / "segmentation.nii.gz").write_bytes((case / "segmentation.nii.gz").read_bytes()[:-60])
     refused("segmentation.nii.gz", dataset_dir=case.parent)
+
+
+def test_a_class_that_nobody_annotated_is_not_scored(run, trained_run, tmp_path):
+    data = shutil.copytree(trained_run.data, tmp_path / "data")
+    head, *rows = (data / "splits.csv").read_text().splitlines()
+    (data / "splits.csv").write_text("\n".join([f"{head},unannotated", *(f"{row},tumour" for row in rows)]))
+    classes = scored(run, data, tmp_path / "scores")["classes"]
+    assert classes["kidney"]["dice"]["mean"] > 0.7 and "dice" not in classes["tumour"]

@@ -50,7 +50,8 @@ def _training(run: Run, plan: Plan, settings: dict[str, Any], history: dict[str,
     yield ["Cases", f"{train} for training, {val} for validation, {test} held out for testing"]
     if settings.get("init_from"):
         yield ["Start", "fine-tuned from an earlier model, whose own training cases are not counted here"]
-    yield ["Supervision", "masks" if settings["supervision"] == "masks" else "weak, from bounding boxes"]
+    kinds = ", ".join(f"{count} with {kind}" for kind, count in run.read("run")["labels"].items() if count)
+    yield ["Training labels", kinds]
     for title, span in (("Pixel side", plan.spacing_range_mm), ("Slice step", plan.slice_step_range_mm)):
         if span:
             yield [title, f"{span[0]:.3g} to {span[1]:.3g} mm"]

@@ -43,8 +43,9 @@ class Batches(Dataset):
         slices = np.array([(n, index) for n in numbers for index in range(len(self.cases[n].boxes.known))])
         counts = np.concatenate([boxes.counts() + boxes.marked() for boxes in labels])
         known = np.concatenate([boxes.known.any(1) for boxes in labels])
-        by_class = {channel: slices[column > 0] for channel, column in enumerate(counts.T) if column.any()}
-        return {None: slices[known | np.concatenate([_has_marks(self.cases[n]) for n in numbers])], **by_class}
+        places: Places = {channel: slices[column > 0] for channel, column in enumerate(counts.T) if column.any()}
+        places[None] = slices[known | np.concatenate([_has_marks(self.cases[n]) for n in numbers])]
+        return places
 
     def __len__(self) -> int:
         return self.settings.max_steps

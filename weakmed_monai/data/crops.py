@@ -73,7 +73,7 @@ class Cropper:
         dense = np.full(known.shape if self.has_dense else 0, UNLABELLED, np.int8)
         if case.masks_file:
             dense[:] = 0
-            dense[:, *target] = case.masks()[index, :, *source]
+            dense[:, *target] = case.masks()[index][:, *source]
         elif len(marks):
             self._paint(dense, marks.astype(int) - [*corner, 0])
 
@@ -83,6 +83,7 @@ class Cropper:
         cores = moved_sides(sections, -SECTION_SLACK)
         whole = np.array([(0, 0, *extent, channel) for channel in np.flatnonzero(anywhere)]).reshape(-1, 5)
         bounds = np.concatenate([moved_sides(flat, self.slack), sections, whole])
+        spans = np.array([_spans(stack, first, stop) for first, stop in blocks[:, [0, 3]]], bool)
 
         def placed(boxes: np.ndarray, count: int) -> np.ndarray:
             return pad_boxes(boxes[:count] - [*corner, *corner, 0], count)
@@ -94,7 +95,7 @@ class Cropper:
             dense,
             placed(bounds, self.most_bounds),
             placed(sections, self.most_blocks),
-            placed(cores[[_spans(stack, first, stop) for first, stop in blocks[:, [0, 3]]]], self.most_blocks),
+            placed(cores[spans], self.most_blocks),
         )
 
     def _paint(self, dense: np.ndarray, marks: np.ndarray) -> None:

@@ -42,9 +42,22 @@ class TrainingData:
                 digest.update(labels.tobytes())
         return digest.hexdigest()
 
+    @property
+    def label_counts(self) -> dict[str, int]:
+        """How many training cases teach by each kind of label."""
+        weak = [survey.boxes for survey in self.surveys["train"] if not self._trains_on_mask(survey)]
+        return {
+            "full masks": len(self.surveys["train"]) - len(weak),
+            "boxes": sum(bool(boxes.known.any()) for boxes in weak),
+            "points or scribbles": sum(len(boxes.marks) > 0 for boxes in weak),
+        }
+
+    def _trains_on_mask(self, survey: Survey) -> bool:
+        return self.settings.supervision == "masks" or survey.case.train_on_mask
+
     def cache(self, split: str, folder: Path, part: slice = slice(None)) -> list[CachedCase]:
         def cache_one(survey: Survey) -> CachedCase:
-            with_masks = split == "train" and (self.settings.supervision == "masks" or survey.case.train_on_mask)
+            with_masks = split == "train" and self._trains_on_mask(survey)
             return cache_case(survey, self.plan, folder, with_masks=with_masks)
 
         surveys = self.surveys[split][part]

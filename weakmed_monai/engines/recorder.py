@@ -129,7 +129,7 @@ class Recorder:
     def _write_records(self) -> None:
         """`run.json` comes first: from then on the folder is a run that can be resumed."""
         about = {"format_version": FORMAT_VERSION, "version": __version__, "data_digest": self.data.digest}
-        self.run.write("run", about | self.parts)
+        self.run.write("run", about | {"labels": self.data.label_counts} | self.parts)
         self.run.write("settings", self.data.settings.model_dump(mode="json"))
         self.run.write("split", self.data.split)
         earlier = inherited_fingerprints(self.data.settings)
