@@ -70,6 +70,7 @@ def main(folder, rank):
     scene("resumed", Dropout(), run="stopped", resume=True, **RANDOM)
     scene("uneven", batch_size=3)
     scene("discord", data=["data", "other"][rank])
+    scene("lost", *[AfterStep(2, lambda _: torch.empty(2**60, dtype=torch.uint8))] * rank)
     (folder / f"{rank}.json").write_text(json.dumps(report))
     leave(Team.meet())
 

@@ -65,3 +65,8 @@ def test_sigterm_to_one_stops_both_and_resuming_is_exact(team):
 )
 def test_an_error_reaches_both(team, scene, message):
     assert all(message in report["error"] for report in getattr(team, scene))
+
+
+def test_a_process_that_drops_out_says_why_and_the_other_does_not_wait_for_it(team):
+    assert "other processes were lost" in team.lost[0]["error"]
+    assert "Memory ran out" in team.lost[1]["error"]
