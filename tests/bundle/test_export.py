@@ -235,7 +235,14 @@ def test_the_card_quotes_the_scores_of_these_weights_and_the_encoders_licence(tr
     assert main(["evaluate", *words]) == 0
     card = model_card(run, [])
     assert f"| kidney | 3 | {run.read('scores')['classes']['kidney']['dice']['mean']:.3f}" in card
-    for fact in ("the test split", "the 2 largest", "6 for training", "licence is apache-2.0", "not a medical device"):
+    for fact in (
+        "the test split",
+        "the 2 largest",
+        "6 for training",
+        "6 with boxes",
+        "licence is apache-2.0",
+        "not a medical device",
+    ):
         assert fact in card
     edit_json(run.folder / "settings.json", init_from="runs/site_a")
     card = model_card(run, [])

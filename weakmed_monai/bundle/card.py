@@ -50,7 +50,7 @@ def _training(run: Run, plan: Plan, settings: dict[str, Any], history: dict[str,
     yield ["Cases", f"{train} for training, {val} for validation, {test} held out for testing"]
     if settings.get("init_from"):
         yield ["Start", "fine-tuned from an earlier model, whose own training cases are not counted here"]
-    kinds = ", ".join(f"{count} with {kind}" for kind, count in run.read("run")["labels"].items() if count)
+    kinds = ", ".join(f"{count} with {kind}" for kind, count in run.read("run").get("labels", {}).items() if count)
     yield ["Training labels", kinds]
     for title, span in (("Pixel side", plan.spacing_range_mm), ("Slice step", plan.slice_step_range_mm)):
         if span:
