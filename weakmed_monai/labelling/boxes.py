@@ -76,7 +76,7 @@ def _carried(flat: SliceBoxes, grid: Grid, task: Task) -> Iterator[tuple[int, np
             for one in nearest[nearest[:, 4] == channel]:
                 radius_mm = np.mean((one[2:4] - one[:2]) * grid.spacing_mm[1:]) / 2
                 if (squared := 1 - (distances_mm.min() / radius_mm) ** 2) > 0.01:
-                    yield index, moved_sides(one[None], (squared**0.5 - 1) / 2)[0]
+                    yield int(index), moved_sides(one[None], (squared**0.5 - 1) / 2)[0]
 
 
 def by_slice(boxes: Sequence[Box], count: int) -> list[list[Box]]:

@@ -95,7 +95,9 @@ def _sample(maps: np.ndarray, window: np.ndarray, size: np.ndarray) -> Tensor:
     start, stop = np.maximum(np.floor(window[:2]) - 1, 0).astype(int), np.ceil(window[2:]).astype(int) + 1
     top, left, bottom, right = window - np.tile(start, 2)
     region = torch.tensor([[0, left, top, right, bottom]], dtype=torch.float32)
-    planes = (torch.from_numpy(np.array(plane, np.float32)) for plane in maps[..., *map(slice, start, stop)])
+    planes = (
+        torch.from_numpy(np.array(plane, np.float32)) for plane in maps[..., start[0] : stop[0], start[1] : stop[1]]
+    )
     return torch.cat([roi_align(plane[None], region, size.tolist(), aligned=True) for plane in planes])
 
 
