@@ -22,6 +22,7 @@ SHAPES = "shapes"
 VARIANTS = {name: {"recipe": name} for name in RECIPES} | {
     "no-teacher": {"teacher_weight": 0},
     "no-edges": {"edge_rounds": 0},
+    "paper-long": {"recipe": "paper", "max_steps": 1800},
     "resnet34": {"encoder": "resnet34"},
 }
 """The settings of each row."""
@@ -57,7 +58,8 @@ def _cells(sets, *variants: str) -> list[Cell]:
 STANDARD = [
     *_cells(SETS, "default", "masks", "paper", "filled"),
     *_cells(("polyp_kvasir", "wbc", "xray_lungs"), "m2b", "sc", "boxinst", "boxlevelset", "discobox"),
-    *_cells(("polyp_kvasir", "xray_lungs"), "no-edges", "no-teacher", "masks+tenth", "default+mixed"),
+    *_cells(("polyp_kvasir", "xray_lungs"), "no-edges", "no-teacher"),
+    *_cells(["polyp_kvasir"], "paper-long", "masks+tenth", "default+mixed"),
     *_cells(["wbc"], "resnet34", "default+quarter"),
     *(Cell("wbc", "default", seed) for seed in (1, 2)),
     *_cells(("ct_lits", "polyp_kvasir", "wbc"), "default+loose", "paper+loose", "default+sloppy", "paper+sloppy"),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from weakmed_monai.losses import fill_boxes, mask_to_box
 from weakmed_monai.losses.additions import dense_loss, teacher_masks
 from weakmed_monai.losses.batch import UNLABELLED, Batch
-from weakmed_monai.losses.planes import over_planes
+from weakmed_monai.losses.planes import likeness, over_planes
 
 
 def batch_of(shape, **fields):
@@ -35,6 +35,17 @@ def test_a_voxel_becomes_the_least_of_its_three_planes_maxima(seed):
     assert torch.equal(found, expected)
     assert torch.equal(mask_to_box(found, sections), found)
     torch.testing.assert_close(*(torch.autograd.grad(one.sum(), logits)[0] for one in (found, expected)))
+
+
+def test_values_that_a_3d_box_shares_with_its_surround_are_unlike_its_object():
+    image = torch.zeros(2, 3, 40, 40)
+    image[..., 28:] = 0.9
+    image[0, :, 10:20, 10:22] = 0.5
+    sections = torch.tensor([[[8.0, 8, 22, 32, 0]]]).repeat(2, 1, 1)
+    batch = batch_of((2, 1, 40, 40), image=image, sections=sections, stacks=torch.tensor([0, 0]))
+    weights = likeness(batch)[:, 0]
+    assert weights[0, 11:19, 11:21].eq(1).all() and weights[:, 22:].eq(1).all()
+    assert weights[1, 8:22, 8:26].eq(0).all() and weights[:, 8:22, 29:32].eq(0).all()
 
 
 def disc_and_box():

@@ -10,7 +10,7 @@ from .batch import UNLABELLED, Batch
 from .m2b import mask_to_box
 from .neighbours import neighbours
 from .overlap import dice_loss, masked_mean, softplus
-from .planes import over_planes
+from .planes import likeness, over_planes
 
 MapFilter = Callable[[Tensor], Tensor]
 
@@ -39,6 +39,8 @@ def teacher_masks(logits: Tensor, batch: Batch, filled: Tensor, free: Tensor, ed
     def peaks(maps: Tensor) -> Tensor:
         return mask_to_box(over_planes(maps, batch, batch.known), batch.boxes, batch.known)
 
+    if batch.sections.shape[1]:
+        logits = (logits.sigmoid() * likeness(batch)).logit(1e-6)
     smooth = partial(smooth_within_edges, image=batch.image, rounds=edge_rounds) if edge_rounds else None
     masks = lifted_shares(logits, filled, filled | free, peaks, smooth) > 0.5
     return torch.where(batch.dense == UNLABELLED, masks, batch.dense > 0) if batch.dense.numel() else masks
