@@ -25,10 +25,12 @@ MARKED = SliceBoxes(NOTHING, ~KNOWN, marks=np.array([[5, 1, 2, OUTSIDE], [5, 3, 
 
 @pytest.fixture
 def batches_of(tmp_path):
-    """Each slice is 64 pixels a side, as a crop is, and holds its own index."""
+    """Each slice is 64 pixels a side, as a crop is, and holds a sixteenth of its index."""
 
     def make(*labels, scatter=0.0, masked=0, **given):
-        np.save(tmp_path / "slices.npy", np.arange(SLICES, dtype=np.float16).repeat(64 * 64).reshape(-1, 1, 64, 64))
+        np.save(
+            tmp_path / "slices.npy", (np.arange(SLICES, dtype=np.float16) / 16).repeat(64 * 64).reshape(-1, 1, 64, 64)
+        )
         np.save(tmp_path / "masks.npy", np.ones((SLICES, 3, 64, 64), bool))
         cases = [
             CachedCase(boxes, 0, tmp_path / "slices.npy", tmp_path / "masks.npy" if number < masked else None)
@@ -60,7 +62,7 @@ def test_a_3d_box_is_seen_through_stacks_that_span_it(batches_of):
     batches = batches_of(BLOCK)
     batch, _ = batches[0]
     assert batch.stacks.tolist() == [0, 0, 0, 3, 3, 3, 6, 7]
-    assert batch.image[:3, 1, 0, 0].diff().tolist() == [3, 3]
+    assert batch.image[:3, 1, 0, 0].diff().tolist() == [3 / 16] * 2
     assert (batch.spanned[:, 0, 4] == 0).tolist() == [True] * 6 + [False] * 2
     pulled = gradient(batches, batch)[:3, 0] < 0
     assert pulled.any((1, 2)).all() and not pulled[:, 14:46].any(2).all()
@@ -70,7 +72,7 @@ def test_a_3d_box_is_seen_through_stacks_that_span_it(batches_of):
 def test_a_mark_speaks_of_its_pixel_alone_and_follows_the_nesting(batches_of):
     batches = batches_of(MARKED)
     batch, _ = batches[0]
-    assert batch.image[:, 1].eq(5).all()
+    assert batch.image[:, 1].eq(5 / 16).all()
     assert batch.dense[0, :, [1, 3, 5], [2, 4, 6]].T.tolist() == [[0, 0, 0], [1, UNLABELLED, UNLABELLED], [1, 1, 0]]
     assert torch.equal(gradient(batches, batch) != 0, batch.dense != UNLABELLED)
 
@@ -80,7 +82,7 @@ def test_unknown_slices_and_classes_give_no_loss_even_with_a_mask(batches_of):
     known[1::2], known[:, 1] = False, False
     batches = batches_of(SliceBoxes(BOXED.rows[::2], known), masked=1)
     batch, _ = batches[0]
-    assert (batch.image[:, 1] % 2 == 0).all()
+    assert (16 * batch.image[:, 1] % 2 == 0).all()
     assert gradient(batches, batch).any((0, 2, 3)).tolist() == [True, False, True]
 
 

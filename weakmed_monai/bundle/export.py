@@ -8,12 +8,12 @@ import sys
 from collections.abc import Collection
 from importlib import metadata
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..errors import WeakMedError
 from ..inference.job import Job
 from ..inference.models import EXPORT_CONFIG, EXPORT_WEIGHTS, EXPORTED_PACKAGE, PACKAGE, plan_config, retarget
+from ..io.atomic import refuse_full_folder, staged_folder
 from ..runs import Run
 from .card import describe_model, model_card
 from .generate import TEMPLATES, defaults
@@ -34,14 +34,10 @@ WITHOUT_PACKAGE = (
 def export_run(run_dir: Path, output_dir: Path, *, without: Collection[str] = ()) -> None:
     """`without` may name `torchscript` and `onnx`. The bundle stays in a hidden folder until it has passed its test."""
     run = Run.open(run_dir)
-    if output_dir.exists() and (not output_dir.is_dir() or any(path.name[0] != "." for path in output_dir.iterdir())):
-        raise WeakMedError(f"{output_dir} exists and is not an empty folder. Choose a new output folder.")
-    output_dir.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".part-", dir=output_dir) as temporary:
-        _write_bundle(run, Path(temporary), [kind for kind in FILES if kind not in without])
-        _run_self_test(Path(temporary))
-        for part in sorted(Path(temporary).iterdir(), key=lambda part: part.name == "configs"):
-            part.rename(output_dir / part.name)
+    refuse_full_folder(output_dir)
+    with staged_folder(output_dir, last="configs") as folder:
+        _write_bundle(run, folder, [kind for kind in FILES if kind not in without])
+        _run_self_test(folder)
     logger.info("The bundle is in %s. Without this package, it gave the run's answer on a test image.", output_dir)
 
 

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from .. import __version__
 from ..data.prepare import TrainingData
 from ..errors import WeakMedError
+from ..io.atomic import refuse_full_folder
 from ..runs import FORMAT_VERSION, Run, load_checkpoint
 from ..settings import Settings
 from .start import inherited_fingerprints
@@ -28,8 +29,8 @@ def refuse_used_folder(settings: Settings) -> None:
     if Run(folder).exists:
         if not settings.resume:
             raise WeakMedError(f"{folder} already holds a run. Choose another output folder, or go on with `--resume`.")
-    elif folder.is_file() or (folder.is_dir() and any(path.name[0] != "." for path in folder.iterdir())):
-        raise WeakMedError(f"{folder} exists and is not an empty folder. Choose a new output folder.")
+    else:
+        refuse_full_folder(folder)
 
 
 class Recorder:

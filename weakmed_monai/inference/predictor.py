@@ -1,6 +1,5 @@
 """From a scan to its label map."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from ..geometry import Grid
 from ..io import Scan, open_scan, read_voxels
 from ..networks.devices import default_device, place
 from ..plan import Plan
-from ..transforms.scaling import chunks, resize, restore_labels, scale_slices
+from ..transforms.scaling import chunks, resize, restore_labels, scale_slices, threshold_logits
 from .mask import Mask
 from .models import load_model
 from .options import Options
@@ -60,7 +59,7 @@ class Predictor:
         logits = predict_slices(network, slices, self.plan, self.plan.context_step(grid), self.device)
         for count, member in enumerate(self.others, 2):
             theirs = member.logits(voxels, grid)
-            shift = _threshold_logits(self.plan) - _threshold_logits(member.plan)
+            shift = threshold_logits(self.plan) - threshold_logits(member.plan)
             for chunk in chunks(len(logits), logits[0].numel()):
                 shifted = resize(theirs[chunk].float(), tuple(logits.shape[2:])) + shift
                 logits[chunk] = logits[chunk].float().lerp(shifted, 1 / count)
@@ -94,11 +93,6 @@ class Predictor:
 
 def _mirror_averaged(network: Network, images: Tensor) -> Tensor:
     return (network(images).float() + network(images.flip(-1)).float().flip(-1)) / 2
-
-
-def _threshold_logits(plan: Plan) -> Tensor:
-    thresholds: Sequence[float] = plan.thresholds or [0.5]
-    return torch.tensor(thresholds).logit().view(-1, 1, 1)
 
 
 def _kind(plan: Plan) -> str:

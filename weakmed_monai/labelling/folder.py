@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from os.path import realpath
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import torch
 from tqdm import tqdm
@@ -15,6 +14,7 @@ from ..data.looseness import FEWEST_SIDES, edge_profiles, measure_looseness
 from ..errors import WeakMedError, raise_problems
 from ..inference.predictor import Predictor
 from ..io import read_voxels
+from ..io.atomic import refuse_full_folder, staged_folder
 from ..plan import Plan
 from .boxes import Looseness
 from .dataset import DESCRIPTION, RANKING, DatasetWriter
@@ -41,9 +41,8 @@ def label_folder(
     if any(looseness):
         logger.info("The drawn boxes count as loose: a margin of %.2f and a scatter of %.2f.", *looseness)
 
-    output_dir.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".part-", dir=output_dir) as temporary:
-        writer = DatasetWriter(Path(temporary), task, cases)
+    with staged_folder(output_dir, last=DESCRIPTION) as folder:
+        writer = DatasetWriter(folder, task, cases)
         for case in tqdm(cases, "Labelling", leave=False, unit="case", disable=None):
             try:
                 voxels = predictor.read(case.scan, force=force)
@@ -52,12 +51,11 @@ def label_folder(
                 problems.append(str(error))
             except (MemoryError, torch.OutOfMemoryError):
                 problems.append(f"Memory ran out on {case.scan.path}. Free some, or crop the scan.")
-        if writer.reviews:
-            writer.finish()
-            for part in sorted(Path(temporary).iterdir(), key=lambda part: part.name == DESCRIPTION):
-                part.rename(output_dir / part.name)
-            ranking = output_dir / RANKING
-            logger.info("Labelled %d of %d cases. %s ranks them for review.", len(writer.reviews), len(cases), ranking)
+        if not writer.reviews:
+            raise_problems(problems)
+        writer.finish()
+    ranking = output_dir / RANKING
+    logger.info("Labelled %d of %d cases. %s ranks them for review.", len(writer.reviews), len(cases), ranking)
     raise_problems(problems)
 
 
@@ -68,8 +66,7 @@ def _may_spoil_others(problems: list[str], dataset_dir: Path) -> bool:
 
 
 def _check_output(output_dir: Path, dataset_dir: Path) -> None:
-    if output_dir.exists() and (not output_dir.is_dir() or any(path.name[0] != "." for path in output_dir.iterdir())):
-        raise WeakMedError(f"{output_dir} exists and is not an empty folder. Choose a new output folder.")
+    refuse_full_folder(output_dir)
     if Path(realpath(output_dir)).is_relative_to(realpath(dataset_dir)):
         raise WeakMedError(
             f"The output folder {output_dir} lies in {dataset_dir}, where its masks would later be taken for your own. "

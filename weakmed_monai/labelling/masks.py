@@ -14,7 +14,7 @@ from ..inference.predictor import Predictor
 from ..losses.m2b import CERTAIN
 from ..plan import Plan
 from ..tasks import Task
-from ..transforms.scaling import intensity_range, label_slices, resize
+from ..transforms.scaling import intensity_range, label_slices, resize, threshold_logits
 from .boxes import Box, Looseness, by_slice, list_boxes
 from .outline import Sources, on_slice, outline
 from .review import Review, Tally
@@ -55,7 +55,7 @@ def constrain(
     `logits` is `(S, C, h, w)`, and is overwritten. Given `(C, S, H, W)` `truth`, a box's object is cut from that.
     """
     task, slices = plan.task, grid.to_slices(voxels)
-    margins = logits.sub_(torch.tensor(plan.thresholds or [0.5]).logit().view(-1, 1, 1))
+    margins = logits.sub_(threshold_logits(plan))
     sources = Sources(slices.swapaxes(0, 1), intensity_range(slices, plan), margins.numpy())
     plan = plan.model_copy(update={"thresholds": ()})
     boxes = list_boxes(given, grid, task, looseness)

@@ -70,12 +70,17 @@ def channel_sources(indices: np.ndarray, shape: tuple[int, ...], context_step: i
     return neighbours, np.arange(3) % shape[1]
 
 
+def threshold_logits(plan: Plan) -> Tensor:
+    """`(C, 1, 1)`: the logit above which a pixel belongs to each class."""
+    return torch.tensor(plan.thresholds or [0.5] * len(plan.task.classes)).logit().view(-1, 1, 1)
+
+
 def label_slices(logits: Tensor, plan: Plan) -> Tensor:
     """Turn `(S, C, H, W)` logits into an `(S, H, W)` label map.
 
     A class needs its threshold and, if it is nested, its parent. Among rivals the one furthest above its own wins.
     """
-    thresholds = torch.tensor(plan.thresholds or [0.5] * logits.shape[1]).logit().tolist()
+    thresholds = threshold_logits(plan).flatten().tolist()
     labels = torch.zeros_like(logits[:, 0], dtype=torch.uint8)
     parents = plan.task.parents
     for parent in [None, *sorted({parent for parent in parents if parent is not None})]:
@@ -94,7 +99,7 @@ def restore_labels(logits: Tensor, grid: Grid, plan: Plan) -> np.ndarray:
     """Turn `(S, C, h, w)` logits at the plan's scale into a uint8 label map of `grid.shape`."""
     size = grid.slice_shape[1:]
     labels = np.zeros(grid.slice_shape, np.uint8)
-    lowest = torch.tensor(min(plan.thresholds, default=0.5)).logit().item()
+    lowest = threshold_logits(plan).min().item()
     # Interpolation never exceeds the highest logit, so the other slices are empty.
     occupied = (logits.amax((1, 2, 3)) > lowest).nonzero()[:, 0]
     for chunk in chunks(len(occupied), logits.shape[1] * size[0] * size[1]):
