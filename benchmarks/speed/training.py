@@ -18,7 +18,7 @@ from weakmed_monai.losses import WeakMedLoss
 from weakmed_monai.networks import Segmenter
 from weakmed_monai.networks.devices import default_device, keep_freed_memory
 from weakmed_monai.plan import Plan
-from weakmed_monai.settings import resolve_settings
+from weakmed_monai.settings import PROFILES, resolve_settings
 
 from .inputs import write_cells
 from .plain_training import plain_losses
@@ -31,7 +31,9 @@ STEPS = 100 if ON_GPU else 4
 
 
 def _settings(folder, **given):
-    return resolve_settings({"dataset_dir": folder, "output_dir": folder, "max_steps": 10**5} | given, has_gpu=ON_GPU)
+    """Every recipe gets the profile's stride, so that a CPU need not run the whole of PVTv2-B2."""
+    given |= {"max_steps": 10**5, "max_stride": PROFILES["gpu" if ON_GPU else "cpu"]["max_stride"]}
+    return resolve_settings({"dataset_dir": folder, "output_dir": folder} | given, has_gpu=ON_GPU)
 
 
 def _network(data):

@@ -26,8 +26,12 @@ class _EachView(nn.Module):
         self.network = network
 
     def forward(self, views: list[Tensor]) -> list[Tensor]:
-        with mixed_precision(views[0].device):
-            return [self.network(view.contiguous(memory_format=torch.channels_last)).float() for view in views]
+        return [self._logits(view) for view in views]
+
+    def _logits(self, view: Tensor) -> Tensor:
+        # Views under one autocast would share the cast weights, and their gradients would be summed in bf16.
+        with mixed_precision(view.device):
+            return self.network(view.contiguous(memory_format=torch.channels_last)).float()
 
 
 class TrainingStep:
