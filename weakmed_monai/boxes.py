@@ -113,8 +113,13 @@ def boxes_from_masks(masks: np.ndarray) -> SliceBoxes:
     return SliceBoxes(np.array(rows), np.ones((masks.shape[1], masks.shape[0]), bool))
 
 
-def pixel_window(box: np.ndarray) -> tuple[slice, slice]:
-    """The rows and columns that a box covers, as indices into its slice."""
+def pixel_window(box: np.ndarray, size: tuple[int, ...] | None = None) -> tuple[slice, slice]:
+    """The rows and columns that a box covers, as indices into its slice.
+
+    Given the slice's `size`, a sliver at the far border keeps a pixel, where it would round to one beyond it.
+    """
+    if size is not None:
+        box = np.minimum(box[:4], [size[0] - 1, size[1] - 1, *size])
     top, left, bottom, right = np.maximum(np.floor(box[:4] + 0.5), 0).astype(int)
     return slice(top, max(bottom, top + 1)), slice(left, max(right, left + 1))
 

@@ -69,6 +69,12 @@ def test_a_3d_box_is_seen_through_stacks_that_span_it(batches_of):
     assert batches_of(BLOCK, tight_boxes=True)[0][0].sections.numel() == 0
 
 
+@pytest.mark.parametrize("batch_size", range(1, 11))
+def test_slices_beyond_a_3d_box_are_drawn_at_any_batch_size(batches_of, batch_size):
+    batches = batches_of(BLOCK, batch_size=batch_size)
+    assert any((batches[step][0].boxes[:, 0, 4] < 0).any() for step in range(60))
+
+
 def test_a_mark_speaks_of_its_pixel_alone_and_follows_the_nesting(batches_of):
     batches = batches_of(MARKED)
     batch, _ = batches[0]

@@ -154,6 +154,15 @@ def test_a_missed_lesion_on_a_key_slice_goes_on_into_unknown_slices_only():
     assert dice(labels[:8] == 2, lesion[:8]) > 0.9 and not (labels[8:] == 2).any()
 
 
+def test_a_lesion_that_goes_on_stays_within_the_boxes_of_its_organ():
+    organ, lesion = ball((36, 44), (26, 36), 3), ball((1, 30, 51), (0.5, 10.5, 12.5), 3)
+    organ[2] = ball((36, 30), (8, 20))[0]
+    rows = boxes_from_masks(np.stack([organ, lesion])).rows
+    boxes = SliceBoxes(rows, np.array([[True, False], [True, True], [True, False]]))
+    labels = label(organ + 1.0 * lesion, [organ, lesion], boxes, TASK).labels
+    assert (labels[2] == 2).any() and not labels[~filled_masks(boxes, SIZE)[0]].any()
+
+
 def test_doubt_grows_as_the_prediction_leaves_the_box_and_is_high_where_nothing_checks_it():
     true = crescent()
     boxes, unknown = boxes_from_masks(true[None]), SliceBoxes(np.zeros(0), np.zeros((1, 1), bool))

@@ -34,7 +34,7 @@ class Batches(Dataset):
         self.settings = settings
         self.augmentation = Augmentation.named(settings.augmentation, plan)
         self.cropper = Cropper(cases, plan, settings)
-        masked = [number for number, case in enumerate(cases) if case.masks_file]
+        masked = [number for number, case in enumerate(cases) if case.masks_file and case.boxes.known.any()]
         self.places = self._places(range(len(cases)))
         self.masked_places = self._places(masked) if 0 < len(masked) < len(cases) else None
 
@@ -55,9 +55,11 @@ class Batches(Dataset):
         count = self.settings.batch_size
         crops: list[Crop] = []
         stacks: list[int] = []
+        # Stacks take several places each, so a draw by chance would crowd out the empty slices. But in a small batch
+        # the stacks may leave no place, and then only chance gives those a turn.
+        by_turns = self.cropper.most_blocks and STACK * np.ceil(TARGET_SHARE * count / STACK) < count
         while room := count - len(crops):
-            # Stacks take several places each, so a draw by chance would crowd out the empty slices.
-            turn = len(crops) / count if self.cropper.most_blocks else None
+            turn = len(crops) / count if by_turns else None
             stack = self._draw_stack(rng, turn, room)
             stacks += [len(crops)] * len(stack)
             crops += stack

@@ -27,6 +27,7 @@ class CachedCase:
     context_step: int
     slices_file: Path
     masks_file: Path | None = None
+    unannotated: frozenset[int] = frozenset()
 
     def slices(self) -> np.ndarray:
         """`(S, channels, h, w)`, from 0 to 1."""
@@ -38,7 +39,7 @@ class CachedCase:
         return np.load(self.masks_file, mmap_mode="r")
 
 
-def cache_case(survey: Survey, plan: Plan, folder: Path, *, with_masks: bool) -> CachedCase:
+def cache_case(survey: Survey, plan: Plan, folder: Path, *, with_masks: bool, as_tight: bool = False) -> CachedCase:
     """Files are named after their content and the plan, so an edited scan never meets a stale one."""
     scan = survey.case.scan
     size = plan.scaled_size(scan.grid)
@@ -52,8 +53,8 @@ def cache_case(survey: Survey, plan: Plan, folder: Path, *, with_masks: bool) ->
         masks = np.concatenate([resize(torch.tensor(one.copy())[None].float(), size).numpy() >= 0.5 for one in truth])
         masks_file = folder / f"{hashlib.sha256(key.encode() + masks.tobytes()).hexdigest()}.npy"
         _save(masks_file, masks)
-    boxes = scale_boxes(tighten(survey.boxes, plan.box_margin, scan.grid), scan.grid, plan)
-    return CachedCase(boxes, plan.context_step(scan.grid), slices_file, masks_file)
+    boxes = scale_boxes(tighten(survey.boxes, 0 if as_tight else plan.box_margin, scan.grid), scan.grid, plan)
+    return CachedCase(boxes, plan.context_step(scan.grid), slices_file, masks_file, survey.case.unannotated)
 
 
 def _save(path: Path, array: np.ndarray) -> None:

@@ -59,8 +59,9 @@ class Cropper:
         image = np.zeros((3, self.size, self.size), np.float16)
         image[:, *target] = slices[:, :, *source][channel_sources(np.array(index), slices.shape, case.context_step)]
 
-        # On a slice that has marks, a class without boxes may lie anywhere.
+        # On a slice that has marks, a class without boxes may lie anywhere, unless nobody was labelling it.
         anywhere = ~case.boxes.known[index] & bool(len(marks))
+        anywhere[list(case.unannotated)] = False
         known = np.empty((len(self.parents), self.size, self.size), bool)
         known[:] = (case.boxes.known[index] | anywhere)[:, None, None]
         # A box that the crop cuts need not be reached within it. An unknown rim on the cut sides tells M2B so.

@@ -52,7 +52,7 @@ def survey_case(case: Case, voxels: np.ndarray, boxes: SliceBoxes) -> Survey:
         rows = boxes.rows[boxes.rows[:, 5] == channel]
         samples = [np.zeros(0)]
         for row in rows[:: len(rows) // SAMPLED_BOXES + 1] if case.scan.grid.is_volume else ():
-            patch = slices[int(row[0])][pixel_window(row[1:])]
+            patch = slices[int(row[0])][pixel_window(row[1:], slices.shape[1:])]
             samples.append(patch[np.ix_(*((steps * side).astype(int) for side in patch.shape))].ravel())
         box_values.append(np.concatenate(samples).astype(np.float32))
     digest = hashlib.sha256(f"{voxels.dtype}{voxels.shape}{voxels.strides}".encode())

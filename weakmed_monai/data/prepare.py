@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tqdm import tqdm
@@ -56,9 +56,13 @@ class TrainingData:
         return self.settings.supervision == "masks" or survey.case.train_on_mask
 
     def cache(self, split: str, folder: Path, part: slice = slice(None)) -> list[CachedCase]:
+        any_drawn = any(survey.case.drawn is not None for survey in self.surveys["train"])
+
         def cache_one(survey: Survey) -> CachedCase:
             with_masks = split == "train" and self._trains_on_mask(survey)
-            return cache_case(survey, self.plan, folder, with_masks=with_masks)
+            # The margin is that of the drawn boxes. Only masks that stand alone may be painted boxes, and loose.
+            as_tight = survey.case.train_on_mask or (any_drawn and survey.case.drawn is None)
+            return cache_case(survey, self.plan, folder, with_masks=with_masks, as_tight=as_tight)
 
         surveys = self.surveys[split][part]
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
@@ -69,6 +73,8 @@ class TrainingData:
 def prepare_data(settings: Settings) -> TrainingData:
     """Find, check and split the cases, and derive the plan. Nothing is written."""
     found = find_cases(settings.dataset_dir, settings.task, complete=settings.complete)
+    if settings.supervision == "masks":  # Or the drawn boxes would decide which slices and classes of a mask count.
+        found.cases = [replace(case, drawn=None) if case.masks else case for case in found.cases]
     logger.info("Checking %d cases in %s.", len(found.cases), settings.dataset_dir)
     checked = check_cases(found, survey_case, validation_fraction=settings.validation_fraction)
     for note in checked.notes:

@@ -49,8 +49,7 @@ def list_boxes(given: SliceBoxes, grid: Grid, task: Task, looseness: Looseness) 
     size = grid.slice_shape[1:]
 
     def box(first: float, stop: float, flat: np.ndarray, margin: float, slack: float, is_drawn: bool = True) -> Box:
-        # A sliver at the far border would round to a pixel beyond it.
-        rows, columns = pixel_window(np.minimum(flat[:4], [size[0] - 1, size[1] - 1, *size]))
+        rows, columns = pixel_window(flat, size)
         margins = np.abs(moved_sides(flat[None], -margin, size)[0] - flat)[:4] / np.tile(flat[2:4] - flat[:2], 2)
         return Box(int(flat[4]), slice(int(first), int(stop)), rows, columns, margins, slack, is_drawn)
 

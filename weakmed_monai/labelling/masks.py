@@ -77,6 +77,9 @@ def constrain(
                     shares = on_slice(outlines[box], box, index)
                 else:
                     shares = torch.from_numpy(truth[box.channel, index, box.rows, box.columns]).float()
+                if not box.is_drawn:  # A lesion does not go on beyond the boxes of its organ.
+                    for channel in np.flatnonzero(lineages[box.channel] & given.known[index]).tolist():
+                        shares = shares * _filled(here, channel, plane.shape)[box.rows, box.columns]
                 tally.add_shares(box, shares)
                 for channel in np.flatnonzero(lineages[box.channel]):
                     scores[channel, box.rows, box.columns].masked_fill_(shares > 0.5, CERTAIN + rank)
@@ -85,6 +88,13 @@ def constrain(
         tally.add_marks(len(marks), _pin_marks(plane, marks, task))
         tally.add_slice(plane, predicted, given.known[index], here)
     return Labelled(labels, [box for box in boxes if box.is_drawn], tally.review())
+
+
+def _filled(boxes: list[Box], channel: int, size: tuple[int, ...]) -> Tensor:
+    filled = torch.zeros(size, dtype=torch.bool)
+    for box in (box for box in boxes if box.channel == channel):
+        filled[box.rows, box.columns] = True
+    return filled
 
 
 def _pin_marks(plane: np.ndarray, marks: np.ndarray, task: Task) -> int:
