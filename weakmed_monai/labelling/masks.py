@@ -78,8 +78,8 @@ def constrain(
                 else:
                     shares = torch.from_numpy(truth[box.channel, index, box.rows, box.columns]).float()
                 if not box.is_drawn:  # A lesion does not go on beyond the boxes of its organ.
-                    for channel in np.flatnonzero(lineages[box.channel] & given.known[index]).tolist():
-                        shares = shares * _filled(here, channel, plane.shape)[box.rows, box.columns]
+                    for parent in np.flatnonzero(lineages[box.channel] & given.known[index]).tolist():
+                        shares = shares * _filled(here, parent, plane.shape)[box.rows, box.columns]
                 tally.add_shares(box, shares)
                 for channel in np.flatnonzero(lineages[box.channel]):
                     scores[channel, box.rows, box.columns].masked_fill_(shares > 0.5, CERTAIN + rank)
