@@ -74,7 +74,8 @@ def derive_plan(surveys: Sequence[Survey], task: Task, settings: Settings) -> Pl
     box_counts = [len(survey.boxes.rows) for survey in surveys if survey.boxes.known.any()]
     fixed_scale = volumes or task.instances or np.median(box_counts) >= MANY_BOXES
     spacings = np.array([grid.spacing_mm for grid in grids])
-    margin, scatter = measure_looseness([] if settings.tight_boxes else [survey.edge_profiles for survey in surveys])
+    drawn = [survey for survey in surveys if survey.case.drawn is not None] or surveys
+    margin, scatter = measure_looseness([] if settings.tight_boxes else [survey.edge_profiles for survey in drawn])
     if scatter:
         logger.warning(
             f"The boxes' sides seem to lie {margin:.0%} of their length outside the objects' edges, give or take "

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from ..cases import check_cases, find_cases, split_cases
@@ -34,10 +35,11 @@ class TrainingData:
 
     @property
     def digest(self) -> str:
-        """Changes when a voxel or a box that training reads does."""
+        """Changes when a voxel, its size or a box that training reads does."""
         digest = hashlib.sha256(str(len(self.surveys["train"])).encode())
         for survey in (*self.surveys["train"], *self.surveys["val"]):
-            digest.update(f"{survey.digest} {survey.case.train_on_mask}".encode())
+            spacing = np.round(survey.case.scan.grid.spacing_mm, 3).tolist()
+            digest.update(f"{survey.digest} {spacing} {survey.case.train_on_mask}".encode())
             for labels in (survey.boxes.rows, survey.boxes.known, survey.boxes.blocks, survey.boxes.marks):
                 digest.update(labels.tobytes())
         return digest.hexdigest()

@@ -129,7 +129,7 @@ class BoxTrainer(Trainer):
                 data.cache(split, folder, slice(team.rank, None, team.size))
         with team.agreeing():
             train, val = data.cache("train", folder), data.cache("val", folder)
-        if any(len(case.boxes.rows) for case in val):
+        if any((case.boxes.counts() * case.boxes.known).any() for case in val):
             self.evaluator = BoxEvaluator(self.network, val, data.plan, self.settings.profile, self.state.device, team)
         else:
             logger.warning("No validation case has a box, so the last step's weights are kept.")

@@ -1,5 +1,6 @@
 """Validation from boxes alone: it chooses the checkpoint and each class's threshold."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from monai.engines import Evaluator
 from torch import nn
 
+from ..boxes import SliceBoxes
 from ..data.cache import CachedCase
 from ..inference.window import predict_slices
 from ..metrics.box_scores import box_overlap
@@ -17,7 +19,28 @@ from .team import Team
 THRESHOLDS = (0.5, 0.3, 0.7)
 """The first wins a tie."""
 MOST_SLICES = {"cpu": 256, "gpu": 4096}
-"""About this many slices are scored, spread evenly over the cases."""
+FEWEST_BOXED = 0.25
+"""As a share of those."""
+
+
+def scored_slices(labels: Sequence[SliceBoxes], most: int) -> list[np.ndarray]:
+    """For each case, its part of about `most` slices that are spread evenly over all the known ones.
+
+    Where boxes are rare, such a sample would miss them, so boxed slices are added.
+    """
+
+    def spread(among: np.ndarray, count: float) -> np.ndarray:
+        indices = np.flatnonzero(among)
+        return indices[:: max(1, math.ceil(len(indices) / count))]
+
+    known = np.concatenate([boxes.known.any(1) for boxes in labels])
+    boxed = np.concatenate([(boxes.counts() * boxes.known).any(1) for boxes in labels])
+    chosen = np.zeros_like(known)
+    chosen[spread(known, most)] = True
+    if (chosen & boxed).sum() < FEWEST_BOXED * most:
+        chosen[spread(boxed, 2 * FEWEST_BOXED * most)] = True
+    ends = np.cumsum([len(boxes.known) for boxes in labels])
+    return [np.flatnonzero(part) for part in np.split(chosen, ends[:-1])]
 
 
 class BoxEvaluator(Evaluator):
@@ -35,12 +58,7 @@ class BoxEvaluator(Evaluator):
         device: torch.device,
         team: Team,
     ) -> None:
-        starts = np.cumsum([0, *(len(case.boxes.known) for case in cases)])
-        stride = -(-starts[-1] // MOST_SLICES[profile])
-        items = [
-            (case, np.arange(-start % stride, len(case.boxes.known), stride))
-            for case, start in zip(cases, starts[:-1], strict=True)
-        ]
+        items = zip(cases, scored_slices([case.boxes for case in cases], MOST_SLICES[profile]), strict=True)
         own = [item for item in items if len(item[1])][team.rank :: team.size]
         super().__init__(device, own, decollate=False)
         self.team = team

@@ -26,7 +26,13 @@ MEASURED_CASES = 400
 
 
 def label_folder(
-    predictor: Predictor, dataset_dir: Path, output_dir: Path, *, complete: bool = False, force: bool = False
+    predictor: Predictor,
+    dataset_dir: Path,
+    output_dir: Path,
+    *,
+    complete: bool = False,
+    force: bool = False,
+    tight: bool = False,
 ) -> None:
     """The result stays in a hidden folder until it is whole. At the end, one error lists every bad case."""
     _check_output(output_dir, dataset_dir)
@@ -37,9 +43,13 @@ def label_folder(
         raise_problems(problems)
     for note in found.notes:
         logger.info(note)
-    looseness = measure_drawn(cases, predictor.plan)
+    looseness = Looseness(0, 0) if tight else measure_drawn(cases, predictor.plan)
     if any(looseness):
-        logger.info("The drawn boxes count as loose: a margin of %.2f and a scatter of %.2f.", *looseness)
+        logger.warning(
+            "The drawn boxes count as loose, with a margin of %.2f and a scatter of %.2f. To take them as drawn, pass "
+            "`--tight-boxes`.",
+            *looseness,
+        )
 
     with staged_folder(output_dir, last=DESCRIPTION) as folder:
         writer = DatasetWriter(folder, task, cases)
