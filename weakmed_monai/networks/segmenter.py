@@ -60,12 +60,16 @@ class Segmenter(nn.Module):
 
     def load_encoder(self, file: Path | None = None) -> None:
         """Load the encoder's pretrained weights from a local file or, without one, from the Hugging Face hub."""
+
+        def load() -> dict[str, Tensor]:
+            options = {"pretrained": True, "pretrained_cfg_overlay": {"file": str(file)} if file else None}
+            return self._create_encoder(out_indices=self.stages, **options).state_dict()
+
         try:
-            overlay = {"file": str(file)} if file else None
-            if file:
-                # timm loads a feature extractor leniently, and would leave it random for another model's file.
-                timm.create_model(self.encoder_name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0)
-            pretrained = self._create_encoder(out_indices=self.stages, pretrained=True, pretrained_cfg_overlay=overlay)
+            weights = load()
+            # timm loads a feature extractor leniently. What the file lacks stays random, and so differs between loads.
+            if file and (missing := [key for key, tensor in load().items() if not tensor.equal(weights[key])]):
+                raise ValueError(f"it lacks `{missing[0]}`")
         except Exception as error:
             source = file or "the Hugging Face hub"
             cause = " ".join(str(error).split())[:200]
@@ -74,7 +78,7 @@ class Segmenter(nn.Module):
                 "checkpoint for this encoder as `--encoder-weights FILE`, or start from random weights with "
                 "`--pretrained false`."
             ) from error
-        self.encoder.load_state_dict(pretrained.state_dict())
+        self.encoder.load_state_dict(weights)
 
     def forward(self, images: Tensor) -> Tensor:
         standard = (images - self.mean) / self.std
