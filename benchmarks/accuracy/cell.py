@@ -20,12 +20,13 @@ from .grid import SETS, SHAPES, VARIANTS, Cell
 from .shapes import write_shapes
 
 
-class Snapshots(list):
+class Snapshots:
     """A handler that keeps the network of each validation."""
 
     def attach(self, trainer):
+        trainer.snapshots = []
         when = Events.ITERATION_COMPLETED(event_filter=lambda _, step: step in trainer.validation_steps)
-        trainer.add_event_handler(when, lambda: self.append(deepcopy(trainer.network)))
+        trainer.add_event_handler(when, lambda: trainer.snapshots.append(deepcopy(trainer.network)))
 
 
 def run_cell(cell: Cell, root: Path, folder: Path, settings: dict) -> dict:
@@ -35,7 +36,6 @@ def run_cell(cell: Cell, root: Path, folder: Path, settings: dict) -> dict:
     run = folder / "run"
     if drawing:
         task = redraw(data, task, drawing, folder / "data")
-    snapshots = Snapshots()
     start = time.process_time()
     parser = run_packaged(
         "train",
@@ -44,7 +44,7 @@ def run_cell(cell: Cell, root: Path, folder: Path, settings: dict) -> dict:
         output_dir=run,
         seed=cell.seed,
         resume=True,
-        **settings | VARIANTS[variant] | {"trainer::handlers": [snapshots]},
+        **settings | VARIANTS[variant] | {"trainer::handlers": [Snapshots()]},
     )
     seconds = time.process_time() - start
     trainer, predictor = parser.get_parsed_content("trainer"), Predictor.load(run)
@@ -57,9 +57,13 @@ def run_cell(cell: Cell, root: Path, folder: Path, settings: dict) -> dict:
         "thresholds": predictor.plan.thresholds,
         "test": evaluate(predictor, data, run, split="test", distances=False).summary,
     }
-    if (cell.variant, cell.seed) == ("default", 0) and len(snapshots) == len(trainer.validation_steps):
-        by_masks = _choose_with_masks(snapshots, predictor.plan, trainer.data.surveys["val"])
-        result["test_chosen_with_masks"] = evaluate(by_masks, data, run, split="test", distances=False).summary
+    if cell.variant == "default":
+        candidates = {"thresholds_by_masks": [predictor.network]}
+        if len(trainer.snapshots) == len(trainer.validation_steps):  # A resumed run has lost the earlier ones.
+            candidates["both_by_masks"] = trainer.snapshots
+        for key, networks in candidates.items():
+            by_masks = _choose_with_masks(networks, predictor.plan, trainer.data.surveys["val"])
+            result[key] = evaluate(by_masks, data, run, split="test", distances=False).summary
     return result
 
 

@@ -61,7 +61,7 @@ STANDARD = [
     *_cells(("polyp_kvasir", "xray_lungs"), "no-edges", "no-teacher"),
     *_cells(["polyp_kvasir"], "paper-long", "masks+tenth", "default+mixed"),
     *_cells(["wbc"], "resnet34", "default+quarter"),
-    *(Cell("wbc", "default", seed) for seed in (1, 2)),
+    *(Cell(data, "default", seed) for data, seed in (("wbc", 1), ("wbc", 2), ("mr_chaos", 1))),
     *_cells(("ct_lits", "polyp_kvasir", "wbc"), "default+loose", "paper+loose", "default+sloppy", "paper+sloppy"),
     *_cells(("ct_lits", "mr_chaos"), "default+fourth", "paper+fourth", "default+3d", "paper+3d"),
     *_cells(["polyp_kvasir"], "paper+mixed", "default+points", "paper+points", "default+scribbles", "paper+scribbles"),

@@ -28,7 +28,9 @@ def tables(results: dict[Cell, dict]) -> str:
 
     runs = [(name, seed) for name in VARIANTS for seed in sorted({c.seed for c in results if c.variant == name})]
     rows = [_row(f"`{name}`" + (f", seed {seed}" if seed else ""), scores(name, seed)) for name, seed in runs]
-    rows.append(_row("`default`, chosen with masks", scores("default", key="test_chosen_with_masks")))
+    for key, chosen in (("thresholds_by_masks", "thresholds"), ("both_by_masks", "checkpoint and thresholds")):
+        for seed in (seed for name, seed in runs if name == "default" and any(scores(name, seed, key))):
+            rows.append(_row(f"`default`, seed {seed}, {chosen} chosen with masks", scores("default", seed, key)))
     overall = _table(["", *(SETS[data][1] for data in sets), "Mean"], rows)
 
     compared = ("default", "masks", "paper", "filled")
