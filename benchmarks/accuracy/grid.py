@@ -58,12 +58,12 @@ def _cells(sets, *variants: str) -> list[Cell]:
 STANDARD = [
     *_cells(SETS, "default", "masks", "paper", "filled"),
     *_cells(("polyp_kvasir", "wbc", "xray_lungs"), "m2b", "sc", "boxinst", "boxlevelset", "discobox"),
-    *_cells(("polyp_kvasir", "xray_lungs"), "no-edges", "no-teacher"),
-    *_cells(["polyp_kvasir"], "paper-long", "masks+tenth", "default+mixed"),
+    *_cells(["xray_lungs"], "no-edges"),
+    *_cells(["polyp_kvasir"], "no-teacher", "paper-long"),
     *_cells(["wbc"], "resnet34", "default+quarter"),
     *(Cell(data, "default", seed) for data, seed in (("wbc", 1), ("wbc", 2), ("mr_chaos", 1))),
     *_cells(("ct_lits", "polyp_kvasir", "wbc"), "default+loose", "paper+loose", "default+sloppy", "paper+sloppy"),
     *_cells(("ct_lits", "mr_chaos"), "default+fourth", "paper+fourth", "default+3d", "paper+3d"),
-    *_cells(["polyp_kvasir"], "paper+mixed", "default+points", "paper+points", "default+scribbles", "paper+scribbles"),
+    *_cells(["polyp_kvasir"], "masks+tenth", "default+mixed", "default+points", "default+scribbles"),
     *_cells([SHAPES], "default+united", "masks", "paper+united"),
 ]
