@@ -89,9 +89,14 @@ def _on_slice(table: np.ndarray, index: int) -> np.ndarray:
     return table[start:stop, 1:]
 
 
+def flattened(blocks: np.ndarray) -> np.ndarray:
+    """What 3D boxes look like on one of their slices: `(..., 7)` becomes `(..., 5)`."""
+    return blocks[..., [1, 2, 4, 5, 6]]
+
+
 def sections(blocks: np.ndarray) -> np.ndarray:
     """The `(N, 6)` rows of `(M, 7)` 3D boxes: one for each slice of each."""
-    rows = [(index, *block[[1, 2, 4, 5, 6]]) for block in blocks for index in range(int(block[0]), int(block[3]))]
+    rows = [(index, *flattened(block)) for block in blocks for index in range(int(block[0]), int(block[3]))]
     return np.array(rows, np.float32).reshape(-1, 6)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from weakmed_monai.boxes import SliceBoxes
+from weakmed_monai.boxes import SliceBoxes, flattened, sections
 from weakmed_monai.cases import Case, find_cases, read_boxes, read_truth, split_cases
 from weakmed_monai.io.spreadsheet import write_csv
 from weakmed_monai.settings import Settings
@@ -28,15 +28,14 @@ def redraw(data: Path, task_name: str, drawing: str, folder: Path) -> Path:
     splits, boxes, marks = [], [], []
     for name in ("train", "val"):
         for case in (case for case in split[name] if name == "val" or case.patient in kept):
-            rng = np.random.default_rng(zlib.crc32(case.name.encode()))
             splits.append((case.name, case.patient, name, "yes" if case.patient in masked else None))
             _link(case.scan.path, folder / "images")
             if case.patient in masked:
                 _link(case.masks[0], folder / "masks")
             elif name == "train" and drawing in ("points", "scribbles"):
-                marks += _marks(case, task, rng, length=0 if drawing == "points" else 0.5)
+                marks += _marks(case, task, length=0 if drawing == "points" else 0.5)
             else:
-                boxes += _box_rows(case, task, drawing, rng)
+                boxes += _box_rows(case, task, drawing)
 
     write_csv(folder / "splits.csv", ("id", "patient", "split", "fully_labelled"), splits)
     columns = ["image", "label", "y_min", "x_min", "y_max", "x_max", "slice_min", "slice_max"]
@@ -55,24 +54,38 @@ def _link(path: Path, folder: Path) -> None:
         (folder / path.name).symlink_to(path.resolve())
 
 
-def _box_rows(case: Case, task: Task, drawing: str, rng: np.random.Generator) -> list[tuple]:
-    """The case's rows of the CSV. Each slice that was looked at gets a box of each class, or a row that denies it."""
-    boxes, names = read_boxes(case, task), task.class_names
-    rows, looked_at = boxes.rows.astype(float), np.arange(len(boxes.known))
+def _case_rng(case: Case) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(case.name.encode()))
+
+
+def drawn_boxes(case: Case, task: Task, drawing: str) -> SliceBoxes:
+    """The boxes that a less patient annotator would draw. The slices that are `known` were looked at."""
+    boxes, rng = read_boxes(case, task), _case_rng(case)
+    rows, known = boxes.rows.astype(float), boxes.known
     if drawing in SIDE_MOVES:
         moves = rng.uniform(*SIDE_MOVES[drawing], (len(rows), 4)) * np.tile(rows[:, 3:5] - rows[:, 1:3], 2)
         rows[:, 1:5] = (rows[:, 1:5] + moves * [-1, -1, 1, 1]).clip(0, case.scan.grid.slice_shape[1:] * 2).round(2)
     elif drawing == "fourth":
-        looked_at = looked_at[rng.integers(4) :: 4]
-        rows = rows[np.isin(rows[:, 0], looked_at)]
-    table = [(case.name, names[int(row[5])], *row[1:5].tolist(), int(row[0]), int(row[0])) for row in rows]
-    if drawing in ("3d", "united"):
-        blocks = _blocks(case, task)
-        table = [(case.name, names[block[6]], *block[1:3], *block[4:6], block[0], block[3] - 1) for block in blocks]
-        boxes = SliceBoxes(np.zeros(0), boxes.known, np.array(blocks))
+        known = known & (np.arange(len(known)) % 4 == rng.integers(4))[:, None]
+        rows = rows[known[rows[:, 0].astype(int), 0]]
+    elif drawing in ("3d", "united"):
+        blocks = np.array(_blocks(case, task))
+        return SliceBoxes(np.zeros(0), known, blocks) if drawing == "3d" else SliceBoxes(sections(blocks), known)
+    return SliceBoxes(rows, known)
+
+
+def _box_rows(case: Case, task: Task, drawing: str) -> list[tuple]:
+    """The case's rows of the CSV. Each slice that was looked at gets a box of each class, or a row that denies it."""
+    boxes, names = drawn_boxes(case, task, drawing), task.class_names
+    spans = [(row[0], row[0], row[1:]) for row in boxes.without_blocks().rows]
+    spans += [(block[0], block[3] - 1, flattened(block)) for block in boxes.blocks]
+    table = [
+        (case.name, names[int(box[4])], *box[:4].astype(float).round(2).tolist(), int(first), int(last))
+        for first, last, box in spans
+    ]
     if case.scan.grid.is_volume:
-        for at, channel in np.argwhere(boxes.counts()[looked_at] == 0):
-            table.append((case.name, f"no {names[channel]}", *[None] * 4, *[int(looked_at[at])] * 2))
+        for index, channel in np.argwhere(boxes.known & (boxes.counts() == 0)).tolist():
+            table.append((case.name, f"no {names[channel]}", *[None] * 4, index, index))
     return table
 
 
@@ -86,14 +99,14 @@ def _blocks(case: Case, task: Task) -> list[tuple[int, ...]]:
     return blocks
 
 
-def _marks(case: Case, task: Task, rng: np.random.Generator, length: float) -> list[tuple]:
+def _marks(case: Case, task: Task, length: float) -> list[tuple]:
     """A straight stroke in each object of a one-class picture, and one in its background, both clear of the outline.
 
     `length` is a share of the picture's side, and a stroke of no length is a point.
     """
     ((mask,),) = read_truth(case, task)
     pieces, count = ndimage.label(mask, np.ones((3, 3)))
-    rows = []
+    rows, rng = [], _case_rng(case)
     for number in range(count + 1):
         depth = ndimage.distance_transform_edt(np.pad(pieces == number, 1))[1:-1, 1:-1]
         clear = depth >= depth.max() / 4

@@ -43,19 +43,43 @@ def batches_of(tmp_path):
     return make
 
 
-def gradient(batches, batch):
-    """Of the loss at the start, before the teacher counts, on logits that are below 0."""
+def gradient(batches, batch, teacher=None):
+    """Of the loss, on logits that are below 0."""
     logits = (torch.rand(batch.known.shape, generator=torch.Generator().manual_seed(0)) - 2).requires_grad_()
     seen = torch.ones_like(batch.known)
-    Objective(WeakMedLoss(), batches.settings)([logits], [seen], batch, None).backward()
+    Objective(WeakMedLoss(), batches.settings)(
+        [logits], [seen], batch._replace(image=batch.image.float()), teacher
+    ).backward()
     return logits.grad
 
 
 def test_scattered_sides_claim_nothing_near_them(batches_of):
     batches = batches_of(BOXED, scatter=0.15)
     signs = gradient(batches, batches[0][0])[0, 0].sign()
-    assert signs[:5].eq(1).all() and signs[7:13, 19:41].eq(0).all() and signs[7:53, 19:21].eq(0).all()
-    assert signs[15:45, 23:37].lt(0).any(0).sum() > 10
+    assert signs[:5].eq(1).all() and signs[7:16, 19:41].eq(0).all() and signs[7:53, 19:21].eq(0).all()
+    assert signs[16:44, 23:37].lt(0).any(0).sum() > 10
+
+
+@pytest.mark.parametrize("progress", [0.0, 1.0])
+def test_nothing_pulls_the_object_into_the_gap_between_pieces(batches_of, progress):
+    batches = batches_of(BOXED)
+    batch = batches[0][0]._replace(progress=torch.tensor(progress))
+    teacher = torch.full(batch.known.shape, -8.0)
+    teacher[:, 0, 10:50, 20:40] = 8
+    assert (gradient(batches, batch, teacher)[:, 0, 22:38] < 0).any()
+    teacher[:, 0, 22:38] = -8
+    pulled = gradient(batches, batch, teacher)[:, 0] < 0
+    assert not pulled[:, 22:38].any() and pulled[:, 10:22].any() and pulled[:, 38:50].any()
+
+
+def test_a_class_that_fills_its_slices_is_not_left_hollow(batches_of):
+    whole = SliceBoxes(np.array([[index, 0, 2, 64, 64, 0] for index in range(SLICES)]), KNOWN)
+    frame = torch.full((8, 3, 64, 64), 8.0)
+    frame[..., 4:-4, 4:-4] = -8
+    batches = batches_of(whole)
+    signs = gradient(batches, batches[0][0]._replace(progress=torch.tensor(1.0)), frame).sign()
+    assert signs[:, 0, 16:48, 16:48].eq(-1).all() and signs[:, 1:].eq(1).all()
+    assert batches_of(whole, BOXED, BOXED)[0][0].middles.numel() == 0
 
 
 def test_a_3d_box_is_seen_through_stacks_that_span_it(batches_of):

@@ -80,6 +80,12 @@ def test_loose_boxes_are_not_filled_to_their_sides():
     assert scores[0] > 0.95 and scores[1] < 0.85
 
 
+def test_pieces_in_one_box_are_not_joined():
+    true = ball((16, 18), (9, 11)) | ball((54, 72), (10, 14))
+    boxes = SliceBoxes(np.array([[0, 8, 8, 64, 86, 0]]), np.ones((1, 1), bool))
+    assert dice(label(true, [true], boxes).labels > 0, true) > 0.95
+
+
 def test_unknown_slices_keep_the_prediction_and_empty_ones_lose_it():
     seen = crescent(4)
     boxes = SliceBoxes(boxes_from_masks(seen[None, :1]).rows, np.array([[True], [False], [False], [True]]))

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weakmed_monai.losses import fill_boxes, mask_to_box
-from weakmed_monai.losses.additions import dense_loss, teacher_masks
+from weakmed_monai.losses.additions import denoised, dense_loss, find_gaps, teacher_masks
 from weakmed_monai.losses.batch import UNLABELLED, Batch
-from weakmed_monai.losses.planes import likeness, over_planes
+from weakmed_monai.losses.planes import over_planes
 
 
 def batch_of(shape, **fields):
@@ -37,15 +37,22 @@ def test_a_voxel_becomes_the_least_of_its_three_planes_maxima(seed):
     torch.testing.assert_close(*(torch.autograd.grad(one.sum(), logits)[0] for one in (found, expected)))
 
 
-def test_values_that_a_3d_box_shares_with_its_surround_are_unlike_its_object():
-    image = torch.zeros(2, 3, 40, 40)
-    image[..., 28:] = 0.9
-    image[0, :, 10:20, 10:22] = 0.5
-    sections = torch.tensor([[[8.0, 8, 22, 32, 0]]]).repeat(2, 1, 1)
-    batch = batch_of((2, 1, 40, 40), image=image, sections=sections, stacks=torch.tensor([0, 0]))
-    weights = likeness(batch)[:, 0]
-    assert weights[0, 11:19, 11:21].eq(1).all() and weights[:, 22:].eq(1).all()
-    assert weights[1, 8:22, 8:26].eq(0).all() and weights[:, 8:22, 29:32].eq(0).all()
+def test_only_lines_between_two_pieces_of_one_box_are_gaps():
+    logits = torch.full((1, 1, 8, 16), -6.0)
+    logits[..., 1:3, 1:3] = logits[..., 5:7, 6:8] = logits[..., 1:7, 12:14] = 6
+    boxes = torch.tensor([[[0.0, 0, 8, 9, 0], [0, 10, 8, 16, 0]]])
+    expected = torch.zeros(8, 16, dtype=torch.bool)
+    expected[3:5, 1:8] = expected[1:7, 3:6] = True
+    assert torch.equal(find_gaps(logits, boxes)[0, 0], expected)
+    assert not find_gaps(logits - 7, boxes).any()
+
+
+def test_denoising_calms_noise_and_keeps_edges():
+    clean = torch.zeros(1, 3, 32, 32)
+    clean[..., 13:] = 1
+    noisy = clean + 0.05 * torch.randn(clean.shape, generator=torch.Generator().manual_seed(0))
+    errors = denoised(noisy) - clean
+    assert errors.std() < 0.025 and errors[..., 12:14].abs().mean() < 0.05
 
 
 def disc_and_box():
@@ -59,7 +66,8 @@ def test_the_teachers_mask_reaches_the_box_and_moves_onto_edges():
     batch = batch_of(disc.shape, image=disc.float().expand(1, 3, -1, -1), boxes=boxes)
     filled = fill_boxes(boxes, disc.shape)
     timid = torch.where(disc, -4.0, -7.0) + 0.25 * torch.randn(disc.shape, generator=torch.Generator().manual_seed(0))
-    raw, smooth = (teacher_masks(timid, batch, filled, torch.zeros_like(filled), rounds) for rounds in (0, 8))
+    none = torch.zeros_like(filled)
+    raw, smooth = (teacher_masks(timid, batch, filled, none, none, rounds) for rounds in (0, 8))
     assert torch.equal(raw.any(2), filled.any(2)) and torch.equal(raw.any(3), filled.any(3))
     assert (smooth != disc).sum() < 10 and (raw != disc).sum() > 100
 
@@ -70,14 +78,8 @@ def test_the_teacher_decides_on_free_pixels_and_yields_to_labels():
     free = torch.tensor([[[[0, 1, 1, 0, 1, 1]]]]).bool()
     dense = torch.tensor([[[[*[UNLABELLED] * 4, 0, 1]]]])
     batch = batch_of(logits.shape, boxes=boxes, dense=dense)
-    assert teacher_masks(logits, batch, fill_boxes(boxes, logits.shape), free, 0).flatten().tolist() == [
-        1,
-        1,
-        0,
-        0,
-        0,
-        1,
-    ]
+    masks = teacher_masks(logits, batch, fill_boxes(boxes, logits.shape), free, torch.zeros_like(free), 0)
+    assert masks.flatten().tolist() == [1, 1, 0, 0, 0, 1]
 
 
 def test_one_point_weighs_as_much_as_a_mask_and_unlabelled_pixels_nothing():

@@ -16,3 +16,10 @@ def test_boxes_are_compared_on_known_slices_of_their_class_only():
 
 def test_a_false_positive_has_no_recall():
     assert box_scores(np.ones((1, 4, 6), bool), SliceBoxes(np.zeros(0), np.ones((1, 1), bool)), 0) == {"box_iou": 0}
+
+
+def test_pieces_in_one_true_box_share_a_box_and_a_stray_keeps_its_own():
+    mask = np.zeros((1, 10, 12), bool)
+    mask[0, 1:3, 1:3] = mask[0, 5:7, 6:9] = mask[0, 8:10, 10:12] = True
+    boxes = SliceBoxes(np.array([[0, 1, 1, 7, 9, 0]]), np.ones((1, 1), bool))
+    assert box_scores(mask, boxes, 0) == pytest.approx({"box_iou": 48 / 52, "box_recall": 1})

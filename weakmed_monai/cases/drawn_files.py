@@ -18,6 +18,9 @@ from .drawn_images import Images, Target, slice_name, volume_tags
 from .layout import SPLIT_WORDS
 from .names import some
 
+NO_SUCH_IMAGE = "the folder has no such image"
+"""The one problem of a box file that spoils no other case."""
+
 
 def list_files(folder: Path) -> list[Path]:
     """Sorted. `find_scans` reports what cannot be listed."""
@@ -85,7 +88,7 @@ def pages_with_images(file: BoxFile, images: Images) -> Iterator[tuple[Page, Tar
         file.notes.append(f"{file.path} also has boxes on {len(missing)} images that are not in the folder.")
     elif missing:
         file.problems.append(
-            f"{file.path} has boxes on {some(list(missing))}, and the folder has no such image. "
+            f"{file.path} has boxes on {some(list(missing))}, and {NO_SUCH_IMAGE}. "
             "Add the images, correct the names, or remove those boxes."
         )
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
+from ..boxes import flattened
 from ..losses.batch import Batch
 from ..plan import Plan
 from ..settings import Settings
@@ -91,7 +92,7 @@ class Batches(Dataset):
             box = rng.choice(targets[targets[:, 4] == channel])
             corner = box[:2] + rng.random(2) * (box[2:4] - self.size - box[:2])
             blocks = case.boxes.blocks_on_slice(index)
-            for first, stop in blocks[(blocks[:, [1, 2, 4, 5, 6]] == box).all(1)][:1, [0, 3]]:
+            for first, stop in blocks[(flattened(blocks) == box).all(1)][:1, [0, 3]]:
                 depth = min(STACK, room) if self.cropper.most_blocks else 1
                 indices = np.unique((first + (np.arange(depth) + rng.random()) / depth * (stop - first)).astype(int))
         corner = np.where(extent > self.size, corner.clip(0, extent - self.size), (extent - self.size) / 2).astype(int)

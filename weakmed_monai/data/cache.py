@@ -13,11 +13,12 @@ from ..io import read_voxels
 from ..io.atomic import atomic_path
 from ..plan import Plan
 from ..transforms.scaling import resize, scale_boxes, scale_slices
+from .guesses import guess_labels
 from .looseness import tighten
 from .planning import Survey
 
 LAYOUT_VERSION = 1
-"""Part of every key. Raise it when `scale_slices` gives other numbers."""
+"""Part of every key. Raise it when `scale_slices` or `guess_labels` gives other numbers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class CachedCase:
     slices_file: Path
     masks_file: Path | None = None
     unannotated: frozenset[int] = frozenset()
+    guess_file: Path | None = None
 
     def slices(self) -> np.ndarray:
         """`(S, channels, h, w)`, from 0 to 1."""
@@ -38,8 +40,15 @@ class CachedCase:
         assert self.masks_file is not None
         return np.load(self.masks_file, mmap_mode="r")
 
+    def guess(self) -> np.ndarray:
+        """`(S, C, h, w)`, from `guess_labels`."""
+        assert self.guess_file is not None
+        return np.load(self.guess_file, mmap_mode="r")
 
-def cache_case(survey: Survey, plan: Plan, folder: Path, *, with_masks: bool, as_tight: bool = False) -> CachedCase:
+
+def cache_case(
+    survey: Survey, plan: Plan, folder: Path, *, with_masks: bool, with_guess: bool = False, as_tight: bool = False
+) -> CachedCase:
     """Files are named after their content and the plan, so an edited scan never meets a stale one."""
     scan = survey.case.scan
     size = plan.scaled_size(scan.grid)
@@ -54,7 +63,13 @@ def cache_case(survey: Survey, plan: Plan, folder: Path, *, with_masks: bool, as
         masks_file = folder / f"{hashlib.sha256(key.encode() + masks.tobytes()).hexdigest()}.npy"
         _save(masks_file, masks)
     boxes = scale_boxes(tighten(survey.boxes, 0 if as_tight else plan.box_margin, scan.grid), scan.grid, plan)
-    return CachedCase(boxes, plan.context_step(scan.grid), slices_file, masks_file, survey.case.unannotated)
+    guess_file = None
+    if with_guess and len(boxes.blocks):
+        labels = f"{key} {plan.task.parents}".encode() + boxes.rows.tobytes() + boxes.blocks.tobytes()
+        guess_file = folder / f"{hashlib.sha256(labels).hexdigest()}.npy"
+        if not guess_file.exists():
+            _save(guess_file, guess_labels(np.load(slices_file, mmap_mode="r")[:, 0], boxes, plan.task))
+    return CachedCase(boxes, plan.context_step(scan.grid), slices_file, masks_file, survey.case.unannotated, guess_file)
 
 
 def _save(path: Path, array: np.ndarray) -> None:

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..boxes import OUTSIDE, moved_sides, pad_boxes
+from ..boxes import OUTSIDE, flattened, moved_sides, pad_boxes
 from ..losses.batch import UNLABELLED
 from ..plan import Plan
 from ..settings import Settings
 from ..transforms.scaling import channel_sources
 from .cache import CachedCase
+from .middles import filling_classes, paint_middles
 
 SCATTER_SLACK = 0.7
-"""The object's end is left open within this share of the boxes' scatter, on both sides of a box's side."""
-SECTION_SLACK = 0.1
+"""An object may pass a box's side by this share of the boxes' scatter. It may end short of it by the whole scatter,
+since M2B pulls an outline outwards harder than the background pushes it in."""
+SECTION_SLACK = 0.05
 """A few slices seldom show an object at its widest, so they need reach only this near to a 3D box's sides."""
 WIDEST_GAP = 0.5
 """A stack spans a 3D box if it skips no more than this share of the box's slices in a row."""
@@ -27,6 +29,7 @@ class Crop(NamedTuple):
     boxes: np.ndarray
     known: np.ndarray
     dense: np.ndarray
+    middles: np.ndarray
     bounds: np.ndarray
     sections: np.ndarray
     spanned: np.ndarray
@@ -39,14 +42,15 @@ class Cropper:
         self.cases = cases
         self.size = plan.image_size
         self.parents = plan.task.parents
-        self.slack = SCATTER_SLACK * plan.box_scatter
+        self.scatter = plan.box_scatter
         self.flat = [case.boxes if settings.tight_boxes else case.boxes.without_blocks() for case in cases]
         counts = np.concatenate([case.boxes.counts().sum(1) for case in cases])
         self.most_boxes = int(counts.max())
         self.most_blocks = int((counts - np.concatenate([boxes.counts().sum(1) for boxes in self.flat])).max())
         has_marks = any(len(case.boxes.marks) for case in cases)
-        self.most_bounds = self.most_boxes + len(self.parents) if self.slack or self.most_blocks or has_marks else 0
-        self.has_dense = has_marks or any(case.masks_file for case in cases)
+        self.most_bounds = self.most_boxes + len(self.parents) if self.scatter or self.most_blocks or has_marks else 0
+        self.has_dense = has_marks or any(case.masks_file or case.guess_file for case in cases)
+        self.filling = filling_classes(self.flat, [case.slices().shape[2:] for case in cases])
 
     def crop(self, number: int, index: int, corner: np.ndarray, stack: np.ndarray) -> Crop:
         """The window at `corner` of a case's slice, which is among the slices of `stack`."""
@@ -75,15 +79,19 @@ class Cropper:
         if case.masks_file:
             dense[:] = 0
             dense[:, *target] = case.masks()[index][:, *source]
-        elif len(marks):
+        else:
+            if case.guess_file:
+                dense[:, *target] = case.guess()[index][:, *source]
             self._paint(dense, marks.astype(int) - [*corner, 0])
 
         flat = self.flat[number].on_slice(index)
+        middles = np.zeros(known.shape if self.filling.any() else 0, bool)
+        paint_middles(middles, flat[self.filling[flat[:, 4].astype(int)]] - [*corner, *corner, 0])
         blocks = case.boxes.blocks_on_slice(index)[: self.most_blocks]
-        sections = blocks[:, [1, 2, 4, 5, 6]]
+        sections = flattened(blocks)
         cores = moved_sides(sections, -SECTION_SLACK)
         whole = np.array([(0, 0, *extent, channel) for channel in np.flatnonzero(anywhere)]).reshape(-1, 5)
-        bounds = np.concatenate([moved_sides(flat, self.slack), sections, whole])
+        bounds = np.concatenate([moved_sides(flat, SCATTER_SLACK * self.scatter), sections, whole])
         spans = np.array([_spans(stack, first, stop) for first, stop in blocks[:, [0, 3]]], bool)
 
         def placed(boxes: np.ndarray, count: int) -> np.ndarray:
@@ -91,9 +99,10 @@ class Cropper:
 
         return Crop(
             image,
-            placed(np.concatenate([moved_sides(flat, -self.slack), cores]), self.most_boxes),
+            placed(np.concatenate([moved_sides(flat, -self.scatter), cores]), self.most_boxes),
             known,
             dense,
+            middles,
             placed(bounds, self.most_bounds),
             placed(sections, self.most_blocks),
             placed(cores[spans], self.most_blocks),

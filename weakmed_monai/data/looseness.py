@@ -78,7 +78,7 @@ def measure_looseness(profiles: list[tuple[np.ndarray, int]]) -> tuple[float, fl
         return 0.0, 0.0
     margin, scatter, _ = candidates[fits.argmax()].tolist()
     if margin >= LEAST_MARGIN:
-        return margin, scatter
+        return max(margin, scatter), scatter  # Whoever leaves a margin does not cut the object.
     return 0.0, scatter if scatter >= LEAST_SCATTER else 0.0
 
 

@@ -64,7 +64,10 @@ class TrainingData:
             with_masks = split == "train" and self._trains_on_mask(survey)
             # The margin is that of the drawn boxes. Only masks that stand alone may be painted boxes, and loose.
             as_tight = survey.case.train_on_mask or (any_drawn and survey.case.drawn is None)
-            return cache_case(survey, self.plan, folder, with_masks=with_masks, as_tight=as_tight)
+            with_guess = split == "train" and not with_masks and not self.settings.tight_boxes
+            return cache_case(
+                survey, self.plan, folder, with_masks=with_masks, with_guess=with_guess, as_tight=as_tight
+            )
 
         surveys = self.surveys[split][part]
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:

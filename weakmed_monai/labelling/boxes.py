@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..boxes import SliceBoxes, moved_sides, pixel_window
+from ..boxes import SliceBoxes, flattened, moved_sides, pixel_window
 from ..cases.drawn_known import heights_mm, is_lesion
-from ..data.crops import SCATTER_SLACK, SECTION_SLACK
+from ..data.crops import SCATTER_SLACK
 from ..geometry import Grid
 from ..tasks import Task
+
+SECTION_SLACK = 0.1
+"""The `Box.slack` of a 3D box, and of one that is carried to an unknown slice."""
 
 
 class Looseness(NamedTuple):
@@ -55,7 +58,7 @@ def list_boxes(given: SliceBoxes, grid: Grid, task: Task, looseness: Looseness) 
 
     margin, slack, flat = looseness.margin, SCATTER_SLACK * looseness.scatter, given.without_blocks()
     boxes = [box(row[0], row[0] + 1, row[1:], margin, slack) for row in flat.rows]
-    boxes += [box(block[0], block[3], block[[1, 2, 4, 5, 6]], 0, SECTION_SLACK) for block in given.blocks]
+    boxes += [box(block[0], block[3], flattened(block), 0, SECTION_SLACK) for block in given.blocks]
     boxes += [box(index, index + 1, one, margin, SECTION_SLACK, False) for index, one in _carried(flat, grid, task)]
     return sorted(boxes, key=lambda box: -prod(box.shape[1:]))
 

@@ -10,6 +10,7 @@ import torch
 from tqdm import tqdm
 
 from ..cases import Case, find_cases, find_inputs
+from ..cases.drawn_files import NO_SUCH_IMAGE
 from ..data.looseness import FEWEST_SIDES, edge_profiles, measure_looseness
 from ..errors import WeakMedError, raise_problems
 from ..inference.predictor import Predictor
@@ -71,7 +72,7 @@ def label_folder(
 
 def _may_spoil_others(problems: list[str], dataset_dir: Path) -> bool:
     """An image that is missing or cannot be opened is one bad case. A faulty box file or table may spoil any mask."""
-    others = {problem for problem in problems if "the folder has no such image" not in problem}
+    others = {problem for problem in problems if NO_SUCH_IMAGE not in problem}
     return bool(others and others - set(find_inputs([dataset_dir]).problems))
 
 

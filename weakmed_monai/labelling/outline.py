@@ -13,7 +13,7 @@ from torch import Tensor
 from torchvision.ops import roi_align
 
 from ..boxes import moved_sides
-from ..losses.additions import lifted_shares, smooth_within_edges
+from ..losses.additions import find_gaps, lifted_shares, smooth_within_edges
 from ..losses.m2b import box_peaks, fill_boxes, mask_to_box
 from ..transforms.scaling import chunks, resize
 from .boxes import Box
@@ -59,8 +59,9 @@ def outline(box: Box, sources: Sources) -> Tensor:
     expected = drawn + np.append(box.margins * [*size, *-size], 0)
     reached, bounds = (torch.tensor(one).expand(len(seen), 1, 5) for one in (moved_sides(expected, -box.slack), drawn))
     heights = torch.linspace(-1, 1, 2 * len(seen) + 1)[1::2].view(-1, 1, 1, 1)
-    filled = fill_boxes(reached[:1], seen[:1].shape) & (heights.abs() <= 1 - 2 * box.slack)
-    allowed = fill_boxes(bounds[:1], seen[:1].shape)
+    gaps = find_gaps(seen.amax(0, keepdim=True), reached[:1])
+    filled = fill_boxes(reached[:1], gaps.shape) & ~gaps & (heights.abs() <= 1 - 2 * box.slack)
+    allowed = fill_boxes(bounds[:1], gaps.shape) & ~gaps
 
     def peaks(maps: Tensor) -> Tensor:
         """The lowest of the maxima of a pixel's three planes. On a single slice that is plain M2B."""

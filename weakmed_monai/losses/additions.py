@@ -5,17 +5,22 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from .batch import UNLABELLED, Batch
 from .m2b import mask_to_box
 from .neighbours import neighbours
 from .overlap import dice_loss, masked_mean, softplus
-from .planes import likeness, over_planes
+from .planes import over_planes
 
 MapFilter = Callable[[Tensor], Tensor]
 
 EDGE_SHARPNESS = 0.1
 """A neighbour loses a factor of e in weight for this share of the local contrast."""
+NOISE_FACTOR = 2.0
+"""Local variance of up to this many times the image's median is noise."""
+GAP_DEPTH = 0.08
+"""A row or column is a gap if its peak is under this share of the peaks on both sides of it."""
 LOWEST_PEAK = 0.3
 """A row or column in which smoothing leaves less than half of this is not lifted back to its box's side."""
 
@@ -29,20 +34,27 @@ def dense_loss(logits: Tensor, dense: Tensor, known: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def teacher_masks(logits: Tensor, batch: Batch, filled: Tensor, free: Tensor, edge_rounds: int) -> Tensor:
+def find_gaps(logits: Tensor, boxes: Tensor, known: Tensor | None = None) -> Tensor:
+    """The rows and columns of each box in which a prediction has nothing, between pieces that it does have."""
+    lines, bridges = (mask_to_box(logits, boxes, known, bridged=one).sigmoid() for one in (False, True))
+    return (lines < GAP_DEPTH * bridges) & (bridges > 0.5)
+
+
+@torch.no_grad()
+def teacher_masks(logits: Tensor, batch: Batch, filled: Tensor, free: Tensor, gaps: Tensor, edge_rounds: int) -> Tensor:
     """Turn the teacher's logits into masks that follow the image's edges and reach all sides of the boxes.
 
     In the `filled` boxes a probability is divided by its own M2B value, which lifts the best pixel of each row and
-    column to 1. On the `free` pixels it stands as it is, and elsewhere it is 0.
+    column to 1. On the `free` pixels it stands as it is. In the `gaps` and elsewhere it is 0.
     """
 
     def peaks(maps: Tensor) -> Tensor:
         return mask_to_box(over_planes(maps, batch, batch.known), batch.boxes, batch.known)
 
-    if batch.sections.shape[1]:
-        logits = (logits.sigmoid() * likeness(batch)).logit(1e-6)
-    smooth = partial(smooth_within_edges, image=batch.image, rounds=edge_rounds) if edge_rounds else None
-    masks = lifted_shares(logits, filled, filled | free, peaks, smooth) > 0.5
+    smooth = partial(smooth_within_edges, image=denoised(batch.image), rounds=edge_rounds) if edge_rounds else None
+    masks = (lifted_shares(logits, filled, filled | free, peaks, smooth) > 0.5) & ~gaps
+    if batch.middles.numel():
+        masks |= batch.middles
     return torch.where(batch.dense == UNLABELLED, masks, batch.dense > 0) if batch.dense.numel() else masks
 
 
@@ -55,6 +67,14 @@ def lifted_shares(
         shares = smooth(shares * allowed)
         shares = shares / torch.where(filled, peaks(shares).clamp(LOWEST_PEAK, 1), 1)
     return shares * allowed
+
+
+def denoised(image: Tensor) -> Tensor:
+    """Lee's filter, which spares edges. In noise all neighbours are equally unlike, and smoothing is a plain blur."""
+    mean, squares = (functional.avg_pool2d(one, 3, 1, 1, count_include_pad=False) for one in (image, image.square()))
+    variance = (squares - mean.square()).mean(1, keepdim=True).clamp(min=1e-8)
+    noise = NOISE_FACTOR * variance[..., ::4, ::4].flatten(1).median(1).values.view(-1, 1, 1, 1)
+    return torch.lerp(image, mean, (noise / variance).clamp(max=1))
 
 
 def smooth_within_edges(maps: Tensor, image: Tensor, rounds: int) -> Tensor:

@@ -18,7 +18,9 @@ class Batch(NamedTuple):
     known: Tensor
     """`(B, C, H, W)` bool: the pixels on which each class is supervised."""
     dense: Tensor
-    """`(B, C, H, W)` int8, from masks and marks: 1, 0 or `UNLABELLED`. Empty if no case has either."""
+    """`(B, C, H, W)` int8, from masks, marks and guesses in 3D boxes: 1, 0 or `UNLABELLED`. Empty without any."""
+    middles: Tensor
+    """`(B, C, H, W)` bool: what the teacher's masks must hold of targets that fill their slices. Empty without any."""
     bounds: Tensor
     """`(B, K, 5)`: an object may also lie in these, beyond `boxes`. K is 0 if all boxes are tight."""
     sections: Tensor

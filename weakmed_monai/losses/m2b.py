@@ -64,19 +64,20 @@ def fill_boxes(boxes: Tensor, shape: torch.Size) -> Tensor:
     return depth.cumsum(2, dtype=torch.int32).cumsum(3, dtype=torch.int32) > 0
 
 
-def mask_to_box(logits: Tensor, boxes: Tensor, known: Tensor | None = None) -> Tensor:
+def mask_to_box(logits: Tensor, boxes: Tensor, known: Tensor | None = None, *, bridged: bool = False) -> Tensor:
     """Apply M2B to `(B, C, H, W)` logits, and return logits.
 
     Inside a box, a pixel becomes the smaller of its row's and its column's maximum within that box. Where boxes of a
     class overlap it takes the smallest such value, so each box must be reached on all four sides. Pixels outside all
     boxes are kept. A row or column that crosses a pixel which is not `known` counts as reached, since the object may
-    lie there.
+    lie there. If `bridged`, a row or column that lies between two higher ones takes the lower of those, so several
+    pieces fill the box round them.
     """
     if known is not None:
         logits = logits.masked_fill(~known, CERTAIN)
     box = PixelBoxes.of(boxes, logits.shape)
     keys = _sort_keys(logits)
-    peaks = torch.minimum(_column_peaks(keys, box), _column_peaks(keys.mT, box.transposed()).mT)
+    peaks = torch.minimum(_column_peaks(keys, box, bridged), _column_peaks(keys.mT, box.transposed(), bridged).mT)
     return _gather(logits, keys, peaks)
 
 
@@ -99,7 +100,7 @@ def _sort_keys(logits: Tensor) -> Tensor:
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)).long() << 32) | pixels
 
 
-def _column_peaks(keys: Tensor, box: PixelBoxes) -> Tensor:
+def _column_peaks(keys: Tensor, box: PixelBoxes, bridged: bool = False) -> Tensor:
     """For each pixel, the smallest over the boxes that cover it of its column's maximum within that box.
 
     This is a sparse table: level `l` holds the maximum of each run of `2**l` rows, and runs of one level span a
@@ -122,7 +123,11 @@ def _column_peaks(keys: Tensor, box: PixelBoxes) -> Tensor:
     lines = table.view(-1, width)
     columns = torch.arange(width, device=keys.device)
     outside = (columns < box.left[..., None]) | (columns >= box.right[..., None]) | ~box.valid[..., None]
-    peaks = lines.index_select(0, starts).view(len(steps), *outside.shape).amax(0).masked_fill_(outside, _UNCOVERED)
+    peaks = lines.index_select(0, starts).view(len(steps), *outside.shape).amax(0)
+    if bridged:
+        peaks.masked_fill_(outside, -_UNCOVERED)
+        peaks = torch.minimum(peaks.cummax(-1).values, peaks.flip(-1).cummax(-1).values.flip(-1))
+    peaks.masked_fill_(outside, _UNCOVERED)
 
     table.fill_(_UNCOVERED)
     peaks = peaks.flatten(0, 1).repeat(len(steps), 1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..settings import Settings
-from .additions import dense_loss, teacher_masks
+from .additions import dense_loss, find_gaps, teacher_masks
 from .batch import Batch, ramp
 from .m2b import fill_boxes
 from .overlap import bce_dice, dice_loss
@@ -17,7 +17,6 @@ from .planes import over_planes
 BoxLoss = Callable[[list[Tensor], Tensor, Tensor], Tensor]
 
 TEACHER_RAMP = (0.15, 0.4)
-DENSE_WEIGHT = 1.0
 
 
 class Objective:
@@ -46,9 +45,14 @@ class Objective:
         teacher_ramp = ramp(batch.progress, *TEACHER_RAMP)
         if settings.supervision == "weakmed":
             known = reduce(torch.logical_and, knowns)
-            loss = self.box_loss([over_planes(view, batch, known) for view in views], batch.boxes, known & ~free)
+            gaps = torch.zeros_like(filled)
             if teacher is not None:
-                masks = teacher_masks(teacher, batch, filled, free, settings.edge_rounds)
+                gaps = find_gaps(over_planes(teacher, batch, batch.known), batch.boxes, batch.known)
+            # One box may hold several pieces, and the box loss must not pull the object into the gaps between them.
+            spared = [over_planes(torch.where(gaps, view.detach(), view), batch, known) for view in views]
+            loss = self.box_loss(spared, batch.boxes, known & ~free)
+            if teacher is not None:
+                masks = teacher_masks(teacher, batch, filled, free, gaps, settings.edge_rounds)
                 loss = loss + settings.teacher_weight * teacher_ramp * against(masks)
         else:
             loss = mean(lambda view, known: projection_loss(view, filled, known & ~free))
@@ -60,5 +64,5 @@ class Objective:
                 masks = mean_field_masks(teacher, batch, filled)
                 loss = loss + teacher_ramp * mean(lambda view, known: dice_loss(view.sigmoid(), masks, known & ~free))
         if batch.dense.numel():
-            loss = loss + DENSE_WEIGHT * mean(lambda view, known: dense_loss(view, batch.dense, known))
+            loss = loss + mean(lambda view, known: dense_loss(view, batch.dense, known))
         return loss

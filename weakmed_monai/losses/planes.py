@@ -2,14 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from .batch import Batch
 from .m2b import CERTAIN, box_peaks, fill_boxes, mask_to_box
-
-BINS = 32
-COMMON = 0.5
-"""A value is wholly like the object if its excess is this share of the highest."""
 
 
 def over_planes(logits: Tensor, batch: Batch, known: Tensor) -> Tensor:
@@ -30,25 +25,3 @@ def over_planes(logits: Tensor, batch: Batch, known: Tensor) -> Tensor:
     across = mask_to_box(projections[leader], batch.spanned)
     across = across.masked_fill(~fill_boxes(batch.spanned, logits.shape), CERTAIN)
     return torch.where(inside, torch.minimum(across, box_peaks(hopeful, batch.sections)), logits)
-
-
-@torch.no_grad()
-def likeness(batch: Batch) -> Tensor:
-    """From 0 to 1 in each 3D box: how far a pixel's value is among those that the box holds more of than its surround.
-
-    Most of such a box is not the object, and a network that knows where it is would fill the box's middle in every
-    scan. A histogram knows no place. Outside these boxes the result is 1.
-    """
-    inside = fill_boxes(batch.sections, batch.known.shape)
-    values = functional.avg_pool2d(batch.image[:, 1:2], 3, 1, 1)
-    bins = (values * (BINS - 1)).round().long().expand_as(inside).flatten(2)
-    together = (batch.stacks[:, None] == batch.stacks).float()
-
-    def histogram(pixels: Tensor) -> Tensor:
-        counts = values.new_zeros(*inside.shape[:2], BINS).scatter_add_(2, bins, pixels.flatten(2).float())
-        counts = functional.avg_pool1d(torch.tensordot(together, counts, 1), 3, 1, 1)
-        return counts / counts.sum(2, keepdim=True).clamp(min=1)
-
-    excess = (histogram(inside) - histogram(~inside)).clamp(min=0)
-    weights = (excess / (COMMON * excess.amax(2, keepdim=True)).clamp(min=1e-9)).clamp(max=1)
-    return torch.where(inside, weights.gather(2, bins).view_as(inside), 1)

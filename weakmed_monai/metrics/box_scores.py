@@ -17,11 +17,25 @@ def box_overlap(masks: np.ndarray, boxes: SliceBoxes) -> np.ndarray:
     is compared by the 3D boxes of its pieces.
     """
     known = boxes.known.T[..., None, None]
-    predicted = filled_masks(boxes_from_masks(masks & known), masks.shape[2:])
+    predicted = filled_masks(_united(boxes_from_masks(masks & known), boxes), masks.shape[2:])
     for channel in np.unique(boxes.blocks[:, 6]).astype(int):
         predicted[channel] = _solid(masks[channel] & known[channel]) & known[channel]
     true = filled_masks(boxes, masks.shape[2:]) & known
     return np.array([[np.count_nonzero(one) for one in pixels] for pixels in (predicted & true, predicted | true)])
+
+
+def _united(pieces: SliceBoxes, true: SliceBoxes) -> SliceBoxes:
+    """Pieces whose middles lie in the same true box get one box round them all. Of several, the smallest counts."""
+    rows = pieces.rows.copy()
+    for index in np.intersect1d(rows[:, 0], true.rows[:, 0]):
+        own, drawn = np.flatnonzero(rows[:, 0] == index), true.on_slice(index)
+        drawn = drawn[np.argsort((drawn[:, 2:4] - drawn[:, :2]).prod(1))]
+        middles = (rows[own, None, 1:3] + rows[own, None, 3:5]) / 2
+        held = ((middles >= drawn[:, :2]) & (middles <= drawn[:, 2:4])).all(2) & (rows[own, 5:] == drawn[:, 4])
+        own, holders = own[held.any(1)], held.argmax(1)[held.any(1)]
+        for members in (own[holders == holder] for holder in np.unique(holders)):
+            rows[members, 1:3], rows[members, 3:5] = rows[members, 1:3].min(0), rows[members, 3:5].max(0)
+    return SliceBoxes(rows, pieces.known)
 
 
 def _solid(mask: np.ndarray) -> np.ndarray:
@@ -43,7 +57,7 @@ def box_scores(mask: np.ndarray, boxes: SliceBoxes, channel: int) -> dict[str, f
     both, either = box_overlap(mask[None], true)[:, 0]
     scores = {"box_iou": float(both / max(either, 1))}
     if len(rows):
-        predicted = boxes_from_masks(_solid(mask)[None] if len(blocks) else mask[None])
+        predicted = _united(boxes_from_masks(_solid(mask)[None] if len(blocks) else mask[None]), true)
         slices = np.unique(rows[:, 0]).astype(int)
         ious = [box_iou(true.on_slice(index)[:, :4], predicted.on_slice(index)[:, :4]) for index in slices]
         scores["box_recall"] = float(np.mean(np.concatenate([np.any(one >= MATCH_IOU, 1) for one in ious])))

@@ -1,4 +1,4 @@
-"""Score `weakmed label` against `predict` and GrabCut: `python benchmarks/label.py RUN DATA`.
+"""Score `weakmed label` against `predict` and GrabCut: `python -m benchmarks.accuracy.label RUN DATA`.
 
 DATA needs masks, from which the boxes are cut. GrabCut needs `pip install opencv-python-headless`.
 A case's Dice is the mean over the classes that it has, or that a method gives it.
@@ -13,12 +13,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy import ndimage
 from scipy.stats import spearmanr
 
 from weakmed_monai import Predictor
 from weakmed_monai.boxes import SliceBoxes, filled_masks, pixel_window
-from weakmed_monai.cases import Case, find_cases, read_boxes, read_truth
+from weakmed_monai.cases import find_cases, read_boxes, read_truth
 from weakmed_monai.io import read_voxels
 from weakmed_monai.labelling.folder import measure_drawn
 from weakmed_monai.labelling.masks import label_case
@@ -27,25 +26,9 @@ from weakmed_monai.plan import Plan
 from weakmed_monai.runs import Run
 from weakmed_monai.transforms.scaling import intensity_range
 
-MOVES = {"loose": (0, 0.2), "sloppy": (-0.1, 0.1)}
+from .drawing import SIDE_MOVES, drawn_boxes
+
 GRABCUT_ROUNDS = 5
-
-
-def redrawn(case: Case, plan: Plan, kind: str, rng: np.random.Generator) -> Case:
-    """The case with the boxes that a less patient annotator would have drawn."""
-    boxes = read_boxes(case, plan.task)
-    rows, known, blocks = boxes.rows.copy(), boxes.known.copy(), []
-    if kind in MOVES:
-        steps = np.tile(rows[:, 3:5] - rows[:, 1:3], 2) * [-1, -1, 1, 1] * rng.uniform(*MOVES[kind], (len(rows), 4))
-        rows[:, 1:5] = (rows[:, 1:5] + steps).clip(0, case.scan.grid.slice_shape[1:] * 2)
-    elif kind == "fourth":
-        rows, known = rows[rows[:, 0] % 4 == 0], known & (np.arange(len(known)) % 4 == 0)[:, None]
-    else:
-        rows = rows[:0]
-        for channel, mask in enumerate(read_truth(case, plan.task)):
-            for axes in ndimage.find_objects(ndimage.label(mask, np.ones((3, 3, 3)))[0]):
-                blocks.append([*(axis.start for axis in axes), *(axis.stop for axis in axes), channel])
-    return replace(case, drawn=SliceBoxes(rows, known, np.array(blocks)))
 
 
 def grabcut(slices: np.ndarray, boxes: SliceBoxes, plan: Plan) -> np.ndarray:
@@ -75,14 +58,14 @@ def main() -> None:
     parser.add_argument("run", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", choices=("test", "val"), default="test")
-    parser.add_argument("--boxes", choices=("tight", *MOVES, "fourth", "3d"), default="tight")
+    parser.add_argument("--boxes", choices=("tight", *SIDE_MOVES, "fourth", "3d", "united"), default="tight")
     parser.add_argument("--no-grabcut", action="store_true", help="it takes most of the time")
     arguments = parser.parse_args()
     predictor, names = Predictor.load(arguments.run), set(Run(arguments.run).read("split")[arguments.split])
-    plan, task, rng = predictor.plan, predictor.plan.task, np.random.default_rng(0)
+    plan, task = predictor.plan, predictor.plan.task
     cases = [case for case in find_cases(arguments.data, task).cases if case.name in names]
     if arguments.boxes != "tight":
-        cases = [redrawn(case, plan, arguments.boxes, rng) for case in cases]
+        cases = [replace(case, drawn=drawn_boxes(case, task, arguments.boxes)) for case in cases]
     looseness = measure_drawn(cases, plan)
     cv2.setRNGSeed(0)
 
