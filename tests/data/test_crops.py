@@ -72,6 +72,13 @@ def test_nothing_pulls_the_object_into_the_gap_between_pieces(batches_of, progre
     assert not pulled[:, 22:38].any() and pulled[:, 10:22].any() and pulled[:, 38:50].any()
 
 
+def test_the_edge_of_a_crop_is_no_piece(batches_of):
+    batches = batches_of(BOXED)
+    batch = batches[0][0]
+    batch.known[:, :, [10, 49]] = False
+    assert (gradient(batches, batch, torch.full(batch.known.shape, -8.0))[:, 0, 11:49] < 0).any((1, 2)).any()
+
+
 def test_a_class_that_fills_its_slices_is_not_left_hollow(batches_of):
     whole = SliceBoxes(np.array([[index, 0, 2, 64, 64, 0] for index in range(SLICES)]), KNOWN)
     frame = torch.full((8, 3, 64, 64), 8.0)
@@ -80,6 +87,7 @@ def test_a_class_that_fills_its_slices_is_not_left_hollow(batches_of):
     signs = gradient(batches, batches[0][0]._replace(progress=torch.tensor(1.0)), frame).sign()
     assert signs[:, 0, 16:48, 16:48].eq(-1).all() and signs[:, 1:].eq(1).all()
     assert batches_of(whole, BOXED, BOXED)[0][0].middles.numel() == 0
+    assert batches_of(whole, tight_boxes=True)[0][0].middles.numel() == 0
 
 
 def test_a_3d_box_is_seen_through_stacks_that_span_it(batches_of):

@@ -8,6 +8,8 @@ import pytest
 from tests import layouts
 from tests.box_files import NESTED, save_csv, save_text
 from tests.quick import QUICK
+from weakmed_monai.boxes import SliceBoxes
+from weakmed_monai.cases import read_truth
 from weakmed_monai.data.batches import Batches
 from weakmed_monai.data.prepare import prepare_data
 from weakmed_monai.phantoms import write_phantoms
@@ -75,3 +77,21 @@ def test_a_fully_labelled_case_with_no_annotated_class_is_never_drawn(pictures, 
     save_text(pictures / "splits.csv", "id,fully_labelled,unannotated\np0,,\np1,yes,polyp\np2,,\n")
     data = prepared(pictures, "polyp", batch_size=32)
     assert Batches(data.cache("train", tmp_path), data.plan, data.settings)[0][0].known.any((1, 2, 3)).all()
+
+
+def test_the_guess_in_a_3d_box_reaches_the_batches_and_follows_the_box(phantoms, tmp_path):
+    def taught(shift, **given):
+        data = prepared(phantoms, "kits", batch_size=8, **given)
+        survey = data.surveys["train"][0]
+        kidneys = read_truth(survey.case, data.plan.task)[0]
+        places = np.argwhere(kidneys)
+        block = np.array([*places.min(0), *(places.max(0) + 1 + shift), 0])
+        data.surveys["train"][:] = [replace(survey, boxes=SliceBoxes(np.zeros(0), survey.boxes.known, block))]
+        cases = data.cache("train", tmp_path)
+        return cases[0], Batches(cases, data.plan, data.settings)[0][0]
+
+    case, batch = taught(0)
+    dense, image = batch.dense[:, 0], batch.image[:, 1].float()
+    assert image[dense == 1].mean() > image[dense == 0].mean() + 2 * image[dense == 1].std()
+    assert taught(np.array([0, 2, 0]))[0].guess_file != case.guess_file
+    assert taught(0, recipe="paper")[1].dense.numel() == 0

@@ -86,6 +86,14 @@ def test_pieces_in_one_box_are_not_joined():
     assert dice(label(true, [true], boxes).labels > 0, true) > 0.95
 
 
+@pytest.mark.parametrize("specks", [True, False])
+def test_an_object_is_not_parted_because_the_network_missed_its_middle(specks):
+    true = ball((34, 44), (24, 32))
+    seen = ball((12, 15), (3, 3)) | ball((56, 73), (3, 3)) if specks else true & (abs(np.arange(SIZE[1]) - 44) > 10)
+    result = label(true, [seen], boxes_from_masks(true[None]))
+    assert dice(result.labels > 0, true) > 0.95
+
+
 def test_unknown_slices_keep_the_prediction_and_empty_ones_lose_it():
     seen = crescent(4)
     boxes = SliceBoxes(boxes_from_masks(seen[None, :1]).rows, np.array([[True], [False], [False], [True]]))

@@ -23,3 +23,19 @@ def test_pieces_in_one_true_box_share_a_box_and_a_stray_keeps_its_own():
     mask[0, 1:3, 1:3] = mask[0, 5:7, 6:9] = mask[0, 8:10, 10:12] = True
     boxes = SliceBoxes(np.array([[0, 1, 1, 7, 9, 0]]), np.ones((1, 1), bool))
     assert box_scores(mask, boxes, 0) == pytest.approx({"box_iou": 48 / 52, "box_recall": 1})
+
+
+def test_pieces_in_one_3d_box_need_no_bridge():
+    mask = np.zeros((6, 10, 12), bool)
+    mask[1:4, 1:5, 1:4] = mask[2:5, 4:7, 6:9] = True
+    boxes = SliceBoxes(np.zeros(0), np.ones((6, 1), bool), np.array([1, 1, 1, 5, 7, 9, 0]))
+    assert box_scores(mask, boxes, 0) == {"box_iou": 1, "box_recall": 1}
+
+
+def test_specks_do_not_fill_a_box_and_an_island_does_not_take_its_ring():
+    mask = np.zeros((1, 20, 20), bool)
+    mask[0, 0, 0] = mask[0, 19, 19] = True
+    boxes = SliceBoxes(np.array([[0, 0, 0, 20, 20, 0], [0, 8, 8, 12, 12, 0]]), np.ones((1, 1), bool))
+    assert box_scores(mask, boxes, 0) == {"box_iou": 2 / 400, "box_recall": 0}
+    mask[0, [0, 19]] = mask[0, :, [0, 19]] = mask[0, 8:12, 8:12] = True
+    assert box_scores(mask, boxes, 0) == {"box_iou": 1, "box_recall": 1}

@@ -1,6 +1,8 @@
 """Cut a window out of a slice, and say what its labels claim there."""
 
+import logging
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,8 @@ from ..settings import Settings
 from ..transforms.scaling import channel_sources
 from .cache import CachedCase
 from .middles import filling_classes, paint_middles
+
+logger = logging.getLogger(__name__)
 
 SCATTER_SLACK = 0.7
 """An object may pass a box's side by this share of the boxes' scatter. It may end short of it by the whole scatter,
@@ -50,7 +54,15 @@ class Cropper:
         has_marks = any(len(case.boxes.marks) for case in cases)
         self.most_bounds = self.most_boxes + len(self.parents) if self.scatter or self.most_blocks or has_marks else 0
         self.has_dense = has_marks or any(case.masks_file or case.guess_file for case in cases)
-        self.filling = filling_classes(self.flat, [case.slices().shape[2:] for case in cases])
+        self.filling = filling_classes(self.flat, [case.slices().shape[2:] for case in cases]) & (
+            not settings.tight_boxes
+        )
+        for name in compress(plan.task.class_names, self.filling):
+            logger.warning(
+                "The boxes of `%s` fill their images, so their middles are taken to be the object. If they are not, "
+                "draw smaller boxes or pass `--tight-boxes`.",
+                name,
+            )
 
     def crop(self, number: int, index: int, corner: np.ndarray, stack: np.ndarray) -> Crop:
         """The window at `corner` of a case's slice, which is among the slices of `stack`."""
@@ -79,10 +91,10 @@ class Cropper:
         if case.masks_file:
             dense[:] = 0
             dense[:, *target] = case.masks()[index][:, *source]
-        else:
-            if case.guess_file:
-                dense[:, *target] = case.guess()[index][:, *source]
+        elif len(marks):  # They stand in for the guess, whose many pixels would drown them.
             self._paint(dense, marks.astype(int) - [*corner, 0])
+        elif case.guess_file:
+            dense[:, *target] = case.guess()[index][:, *source]
 
         flat = self.flat[number].on_slice(index)
         middles = np.zeros(known.shape if self.filling.any() else 0, bool)

@@ -45,24 +45,34 @@ def guess_labels(slices: np.ndarray, boxes: SliceBoxes, task: Task) -> np.ndarra
         own = levels[:, int(block[6])][window]
         np.maximum(own, _levels(slices, window), out=own)
     for row in boxes.without_blocks().rows:
-        own = levels[int(row[0]), int(row[5])][pixel_window(row[1:], slices.shape[1:])]
-        own[own == _FAR] = _DOUBT
-    for channel, parent in reversed(list(enumerate(task.parents))):
-        if parent is not None:  # A tumour does not look like its organ, and is part of it.
-            inner = levels[:, channel]
-            np.maximum(levels[:, parent], inner.clip(min=_DOUBT), out=levels[:, parent], where=inner != _NO_BOX)
-    return np.array([UNLABELLED, 0, UNLABELLED, 1], np.int8)[levels]
+        index, channel = int(row[0]), int(row[5])
+        # The object of a slice's box goes on for all we know, up to the next slices on which its class is known.
+        ends = np.flatnonzero(boxes.known[:, channel])
+        first, stop = ends[ends < index].max(initial=-1) + 1, ends[ends > index].min(initial=len(slices))
+        own = levels[first:stop, channel, *pixel_window(row[1:], slices.shape[1:])]
+        np.maximum(own, _DOUBT, out=own)
+    for plane in levels:
+        for channel, parent in reversed(list(enumerate(task.parents))):
+            if parent is not None:  # A tumour does not look like its organ, and is part of it.
+                inner = plane[channel]
+                np.maximum(plane[parent], inner.clip(min=_DOUBT), out=plane[parent], where=inner != _NO_BOX)
+        plane[:] = np.array([UNLABELLED, 0, UNLABELLED, 1], np.int8)[plane]
+    return levels
 
 
 def _levels(slices: np.ndarray, window: tuple[slice, ...]) -> np.ndarray:
     shape = np.array([axis.stop - axis.start for axis in window])
     values, box = _cells(slices, window, np.minimum(shape, SIDE) / shape)
-    body = _body(values, box)[box]
-    if min(body.any(axes).mean() for axes in ((1, 2), (0, 2), (0, 1))) < LEAST_REACH:
+    body, alike = (mask[box] for mask in _body(values, box))
+    crossed = [body.any(axes, keepdims=True) for axes in ((1, 2), (0, 2), (0, 1))]
+    if min(planes.mean() for planes in crossed) < LEAST_REACH:
         return np.full(shape, _DOUBT, np.int8)
     depth = _depth(body) - ndimage.distance_transform_edt(~body)
-    depth = functional.interpolate(torch.tensor(depth).float()[None, None], shape.tolist(), mode="trilinear")[0, 0]
-    return (_FAR + (depth > -DOUBT_CELLS).char() + (depth > 0).char()).numpy()
+    # The object is somewhere in the planes that the body misses, and may hold what its values enclose.
+    unsure = np.where(alike, ~(crossed[0] & crossed[1] & crossed[2]), ndimage.binary_fill_holes(alike))
+    depth = np.where(ndimage.binary_dilation(unsure, np.ones((1, 3, 3))), depth.clip(min=-1), depth)
+    maps = functional.interpolate(torch.tensor(depth).float()[None, None], shape.tolist(), mode="trilinear")[0, 0]
+    return (_FAR + (maps > -DOUBT_CELLS).char() + (maps > 0).char()).numpy()
 
 
 def _cells(slices: np.ndarray, window: tuple[slice, ...], scale: np.ndarray) -> tuple[np.ndarray, tuple[slice, ...]]:
@@ -80,8 +90,11 @@ def _cells(slices: np.ndarray, window: tuple[slice, ...], scale: np.ndarray) -> 
     return np.round(values * (BINS - 1)).astype(int), tuple(map(slice, before, before + sides))
 
 
-def _body(values: np.ndarray, box: tuple[slice, ...]) -> np.ndarray:
-    """Start from the values that the box's middle holds more of than its rim. Then find body and values by turns."""
+def _body(values: np.ndarray, box: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The body, and all cells that have its values.
+
+    Start from the values that the box's middle holds more of than its rim. Then find body and values by turns.
+    """
     inside = np.zeros(values.shape, bool)
     inside[box] = True
     axes = zip(np.ogrid[tuple(map(slice, values.shape))], box, strict=True)
@@ -93,7 +106,7 @@ def _body(values: np.ndarray, box: tuple[slice, ...]) -> np.ndarray:
         logits = ndimage.gaussian_filter(np.where(inside, logits, -MOST_LOGIT), BLUR_CELLS)
         body = _thick_parts(inside & (logits > 0))
         own, other = _histogram(values, body), _histogram(values, ~body)
-    return body & (np.minimum(own, rim).sum() < MOST_OVERLAP)
+    return body & (np.minimum(own, rim).sum() < MOST_OVERLAP), _value_logits(own, other)[values] > 0
 
 
 def _histogram(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -23,6 +23,8 @@ MOST_LINES = 96
 FEWEST_SIDES = 100
 LEAST_MARGIN, LEAST_SCATTER = 0.05, 0.09
 """Blurred outlines give tight boxes a margin of up to 0.04 and a scatter of up to 0.08."""
+MARGIN_ERROR = 0.02
+"""Whoever leaves a margin seldom cuts the object, so a margin under the scatter is raised by up to this much."""
 LEAST_FIT = 0.8
 """The share of the profile's variance that a fall must explain. Below it the images show no outline to go by."""
 
@@ -78,7 +80,7 @@ def measure_looseness(profiles: list[tuple[np.ndarray, int]]) -> tuple[float, fl
         return 0.0, 0.0
     margin, scatter, _ = candidates[fits.argmax()].tolist()
     if margin >= LEAST_MARGIN:
-        return max(margin, scatter), scatter  # Whoever leaves a margin does not cut the object.
+        return float(np.clip(scatter, margin, margin + MARGIN_ERROR)), scatter
     return 0.0, scatter if scatter >= LEAST_SCATTER else 0.0
 
 

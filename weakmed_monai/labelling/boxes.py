@@ -9,11 +9,12 @@ import numpy as np
 
 from ..boxes import SliceBoxes, flattened, moved_sides, pixel_window
 from ..cases.drawn_known import heights_mm, is_lesion
-from ..data.crops import SCATTER_SLACK
 from ..geometry import Grid
 from ..tasks import Task
 
-SECTION_SLACK = 0.1
+FLAT_SLACK = 0.7
+"""The `Box.slack` of a box on a slice, as a share of the boxes' scatter."""
+DEEP_SLACK = 0.1
 """The `Box.slack` of a 3D box, and of one that is carried to an unknown slice."""
 
 
@@ -56,10 +57,10 @@ def list_boxes(given: SliceBoxes, grid: Grid, task: Task, looseness: Looseness) 
         margins = np.abs(moved_sides(flat[None], -margin, size)[0] - flat)[:4] / np.tile(flat[2:4] - flat[:2], 2)
         return Box(int(flat[4]), slice(int(first), int(stop)), rows, columns, margins, slack, is_drawn)
 
-    margin, slack, flat = looseness.margin, SCATTER_SLACK * looseness.scatter, given.without_blocks()
+    margin, slack, flat = looseness.margin, FLAT_SLACK * looseness.scatter, given.without_blocks()
     boxes = [box(row[0], row[0] + 1, row[1:], margin, slack) for row in flat.rows]
-    boxes += [box(block[0], block[3], flattened(block), 0, SECTION_SLACK) for block in given.blocks]
-    boxes += [box(index, index + 1, one, margin, SECTION_SLACK, False) for index, one in _carried(flat, grid, task)]
+    boxes += [box(block[0], block[3], flattened(block), 0, DEEP_SLACK) for block in given.blocks]
+    boxes += [box(index, index + 1, one, margin, DEEP_SLACK, False) for index, one in _carried(flat, grid, task)]
     return sorted(boxes, key=lambda box: -prod(box.shape[1:]))
 
 

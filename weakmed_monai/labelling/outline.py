@@ -2,7 +2,7 @@
 
 The box is cut out with a rim and resampled, so that a 5-pixel lesion and a whole lung are treated alike. Three
 opinions are added as logits: the network's, the ellipse that the box holds, and the colours inside and round the
-object. The sum is lifted to the box's sides and moved onto the image's edges, as the teacher's masks are in training.
+object. The sum is lifted to the box's sides and moved onto the image's edges, much as the teacher's masks are.
 """
 
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from torchvision.ops import roi_align
 from ..boxes import moved_sides
 from ..losses.additions import find_gaps, lifted_shares, smooth_within_edges
 from ..losses.m2b import box_peaks, fill_boxes, mask_to_box
+from ..metrics.box_scores import LEAST_COVER
 from ..transforms.scaling import chunks, resize
 from .boxes import Box
 
@@ -29,6 +30,8 @@ ELLIPSE_WEIGHTS = (0.0, 7.0, 18.0)
 COLOUR_WEIGHTS = (0.3, 1.1, 2.3)
 COLOUR_BINS = {1: 24, 3: 8}
 """For each channel of a grey and of a colour image, over five standard deviations."""
+MOST_ALIKE = 0.1
+"""The share of a gap between pieces that may have their colours."""
 EDGE_ROUNDS = 8
 SMOOTHED_PIXELS = 2**18
 """Smoothing holds some 50 numbers for each pixel, so a long 3D box takes several turns."""
@@ -59,7 +62,7 @@ def outline(box: Box, sources: Sources) -> Tensor:
     expected = drawn + np.append(box.margins * [*size, *-size], 0)
     reached, bounds = (torch.tensor(one).expand(len(seen), 1, 5) for one in (moved_sides(expected, -box.slack), drawn))
     heights = torch.linspace(-1, 1, 2 * len(seen) + 1)[1::2].view(-1, 1, 1, 1)
-    gaps = find_gaps(seen.amax(0, keepdim=True), reached[:1])
+    gaps = _visible_gaps(seen, image, reached[:1])
     filled = fill_boxes(reached[:1], gaps.shape) & ~gaps & (heights.abs() <= 1 - 2 * box.slack)
     allowed = fill_boxes(bounds[:1], gaps.shape) & ~gaps
 
@@ -89,6 +92,18 @@ def on_slice(shares: Tensor, box: Box, index: int) -> Tensor:
     """One slice of `outline`, at the scan's own size. In a flat box, the best pixel always belongs to the object."""
     plane = resize(shares[index - box.slices.start, None].float(), box.shape[1:])[0, 0]
     return plane / plane.max().clamp(min=1e-12) if len(shares) == 1 else plane
+
+
+def _visible_gaps(seen: Tensor, image: Tensor, box: Tensor) -> Tensor:
+    """The gaps between the network's pieces, unless the image suggests that it missed the object there."""
+    gaps = find_gaps(seen.amax(0, keepdim=True), box)
+    if not gaps.any():
+        return gaps
+    filled = fill_boxes(box, gaps.shape)
+    pieces = (seen > 0) & filled
+    alike = _colour_logits(image, pieces.float()) > 0
+    stand_out = _share(pieces, filled) >= LEAST_COVER and _share(alike, pieces) > 0.5
+    return gaps & (stand_out and _share(alike, gaps) < MOST_ALIKE)
 
 
 def _sample(maps: np.ndarray, window: np.ndarray, size: np.ndarray) -> Tensor:

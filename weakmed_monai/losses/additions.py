@@ -34,9 +34,9 @@ def dense_loss(logits: Tensor, dense: Tensor, known: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def find_gaps(logits: Tensor, boxes: Tensor, known: Tensor | None = None) -> Tensor:
+def find_gaps(logits: Tensor, boxes: Tensor) -> Tensor:
     """The rows and columns of each box in which a prediction has nothing, between pieces that it does have."""
-    lines, bridges = (mask_to_box(logits, boxes, known, bridged=one).sigmoid() for one in (False, True))
+    lines, bridges = (mask_to_box(logits, boxes, bridged=one).sigmoid() for one in (False, True))
     return (lines < GAP_DEPTH * bridges) & (bridges > 0.5)
 
 

@@ -47,7 +47,7 @@ class Objective:
             known = reduce(torch.logical_and, knowns)
             gaps = torch.zeros_like(filled)
             if teacher is not None:
-                gaps = find_gaps(over_planes(teacher, batch, batch.known), batch.boxes, batch.known)
+                gaps = find_gaps(over_planes(teacher, batch, torch.ones_like(known)), batch.boxes)
             # One box may hold several pieces, and the box loss must not pull the object into the gaps between them.
             spared = [over_planes(torch.where(gaps, view.detach(), view), batch, known) for view in views]
             loss = self.box_loss(spared, batch.boxes, known & ~free)

@@ -4,9 +4,11 @@ import numpy as np
 from monai.data.box_utils import box_iou
 from scipy import ndimage
 
-from ..boxes import SliceBoxes, boxes_from_masks, filled_masks
+from ..boxes import SliceBoxes, filled_masks
 
 MATCH_IOU = 0.5
+LEAST_COVER = 0.05
+"""Pieces whose own boxes cover a smaller share of the one round them all are specks, and keep their own."""
 
 
 def box_overlap(masks: np.ndarray, boxes: SliceBoxes) -> np.ndarray:
@@ -17,33 +19,39 @@ def box_overlap(masks: np.ndarray, boxes: SliceBoxes) -> np.ndarray:
     is compared by the 3D boxes of its pieces.
     """
     known = boxes.known.T[..., None, None]
-    predicted = filled_masks(_united(boxes_from_masks(masks & known), boxes), masks.shape[2:])
-    for channel in np.unique(boxes.blocks[:, 6]).astype(int):
-        predicted[channel] = _solid(masks[channel] & known[channel]) & known[channel]
+    predicted = filled_masks(_predicted_boxes(masks & known, boxes), masks.shape[2:]) & known
     true = filled_masks(boxes, masks.shape[2:]) & known
     return np.array([[np.count_nonzero(one) for one in pixels] for pixels in (predicted & true, predicted | true)])
 
 
-def _united(pieces: SliceBoxes, true: SliceBoxes) -> SliceBoxes:
-    """Pieces whose middles lie in the same true box get one box round them all. Of several, the smallest counts."""
-    rows = pieces.rows.copy()
-    for index in np.intersect1d(rows[:, 0], true.rows[:, 0]):
-        own, drawn = np.flatnonzero(rows[:, 0] == index), true.on_slice(index)
-        drawn = drawn[np.argsort((drawn[:, 2:4] - drawn[:, :2]).prod(1))]
-        middles = (rows[own, None, 1:3] + rows[own, None, 3:5]) / 2
-        held = ((middles >= drawn[:, :2]) & (middles <= drawn[:, 2:4])).all(2) & (rows[own, 5:] == drawn[:, 4])
-        own, holders = own[held.any(1)], held.argmax(1)[held.any(1)]
-        for members in (own[holders == holder] for holder in np.unique(holders)):
-            rows[members, 1:3], rows[members, 3:5] = rows[members, 1:3].min(0), rows[members, 3:5].max(0)
-    return SliceBoxes(rows, pieces.known)
+def _predicted_boxes(masks: np.ndarray, true: SliceBoxes) -> SliceBoxes:
+    """The boxes of `(C, S, H, W)` masks, drawn as the true ones are: in 3D for a class that has 3D boxes."""
+    rows, blocks = [], []
+    for channel, mask in enumerate(masks):
+        if len(own := true.blocks[true.blocks[:, 6] == channel, :6]):
+            blocks += [(*corners, channel) for corners in _piece_boxes(mask, own)]
+            continue
+        for index in np.flatnonzero(mask.any((1, 2))):
+            drawn = true.on_slice(index)
+            rows += [(index, *one, channel) for one in _piece_boxes(mask[index], drawn[drawn[:, 4] == channel, :4])]
+    return SliceBoxes(np.array(rows), true.known, np.array(blocks))
 
 
-def _solid(mask: np.ndarray) -> np.ndarray:
-    """The filled 3D boxes of the pieces of an `(S, H, W)` mask."""
-    solid = np.zeros_like(mask)
-    for piece in ndimage.find_objects(ndimage.label(mask, np.ones((3, 3, 3)))[0]):
-        solid[piece] = True
-    return solid
+def _piece_boxes(mask: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """The `(N, 2 D)` corners of a mask's pieces. Those whose middles lie in one of the `true` boxes share a box."""
+    pieces = ndimage.find_objects(ndimage.label(mask, np.ones((3,) * mask.ndim))[0])
+    ends = np.array([[(axis.start, axis.stop) for axis in piece] for piece in pieces]).reshape(-1, mask.ndim, 2)
+    low, high = ends[..., 0], ends[..., 1]
+    if len(low) > 1 and len(true):
+        middles = (low + high)[:, None] / 2
+        held = ((middles >= true[:, : mask.ndim]) & (middles <= true[:, mask.ndim :])).all(2)
+        fits = held * np.asarray(box_iou(np.hstack([low, high]).astype(np.float32), true))
+        holders = np.where(fits.any(1), fits.argmax(1), -1)
+        for members in (holders == holder for holder in np.unique(holders[holders >= 0])):
+            first, last = low[members].min(0), high[members].max(0)
+            if (high - low)[members].prod(1).sum() >= LEAST_COVER * (last - first).prod():
+                low[members], high[members] = first, last
+    return np.hstack([low, high])
 
 
 def box_scores(mask: np.ndarray, boxes: SliceBoxes, channel: int) -> dict[str, float]:
@@ -57,7 +65,7 @@ def box_scores(mask: np.ndarray, boxes: SliceBoxes, channel: int) -> dict[str, f
     both, either = box_overlap(mask[None], true)[:, 0]
     scores = {"box_iou": float(both / max(either, 1))}
     if len(rows):
-        predicted = _united(boxes_from_masks(_solid(mask)[None] if len(blocks) else mask[None]), true)
+        predicted = _predicted_boxes(mask[None], true)
         slices = np.unique(rows[:, 0]).astype(int)
         ious = [box_iou(true.on_slice(index)[:, :4], predicted.on_slice(index)[:, :4]) for index in slices]
         scores["box_recall"] = float(np.mean(np.concatenate([np.any(one >= MATCH_IOU, 1) for one in ious])))
