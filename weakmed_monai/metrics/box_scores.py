@@ -31,7 +31,7 @@ def _predicted_boxes(masks: np.ndarray, true: SliceBoxes) -> SliceBoxes:
         if len(own := true.blocks[true.blocks[:, 6] == channel, :6]):
             blocks += [(*corners, channel) for corners in _piece_boxes(mask, own)]
             continue
-        for index in np.flatnonzero(mask.any((1, 2))):
+        for index in np.flatnonzero(mask.any((1, 2))).tolist():
             drawn = true.on_slice(index)
             rows += [(index, *one, channel) for one in _piece_boxes(mask[index], drawn[drawn[:, 4] == channel, :4])]
     return SliceBoxes(np.array(rows), true.known, np.array(blocks))
