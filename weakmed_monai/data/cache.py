@@ -65,8 +65,8 @@ def cache_case(
     boxes = scale_boxes(tighten(survey.boxes, 0 if as_tight else plan.box_margin, scan.grid), scan.grid, plan)
     guess_file = None
     if with_guess and len(boxes.blocks):
-        labels = f"{key} {plan.task.parents}".encode() + boxes.rows.tobytes() + boxes.blocks.tobytes()
-        guess_file = folder / f"{hashlib.sha256(labels).hexdigest()}.npy"
+        labels = b"".join(table.tobytes() for table in (boxes.rows, boxes.blocks, boxes.known))
+        guess_file = folder / f"{hashlib.sha256(f'{key} {plan.task.parents}'.encode() + labels).hexdigest()}.npy"
         if not guess_file.exists():
             _save(guess_file, guess_labels(np.load(slices_file, mmap_mode="r")[:, 0], boxes, plan.task))
     return CachedCase(boxes, plan.context_step(scan.grid), slices_file, masks_file, survey.case.unannotated, guess_file)

@@ -54,9 +54,8 @@ class Cropper:
         has_marks = any(len(case.boxes.marks) for case in cases)
         self.most_bounds = self.most_boxes + len(self.parents) if self.scatter or self.most_blocks or has_marks else 0
         self.has_dense = has_marks or any(case.masks_file or case.guess_file for case in cases)
-        self.filling = filling_classes(self.flat, [case.slices().shape[2:] for case in cases]) & (
-            not settings.tight_boxes
-        )
+        self.filling = filling_classes(self.flat, [case.slices().shape[2:] for case in cases])
+        self.filling &= not settings.tight_boxes
         for name in compress(plan.task.class_names, self.filling):
             logger.warning(
                 "The boxes of `%s` fill their images, so their middles are taken to be the object. If they are not, "
