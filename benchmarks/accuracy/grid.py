@@ -64,6 +64,7 @@ STANDARD = [
     *(Cell(data, "default", seed) for data, seed in (("wbc", 1), ("wbc", 2), ("mr_chaos", 1))),
     *_cells(("ct_lits", "polyp_kvasir", "wbc"), "default+loose", "paper+loose", "default+sloppy", "paper+sloppy"),
     *_cells(("ct_lits", "mr_chaos"), "default+fourth", "paper+fourth", "default+3d", "paper+3d"),
+    Cell("mr_chaos", "default+fourth", 1),
     *_cells(("polyp_kvasir", "fundus_refuge"), "masks+tenth", "default+mixed", "paper+mixed"),
     *_cells(["xray_lungs"], "masks+tenth"),
     *_cells(["polyp_kvasir"], "default+points", "paper+points", "default+scribbles", "paper+scribbles"),
