@@ -148,6 +148,12 @@ def moved_sides(boxes: np.ndarray, share: float, size: tuple[int, ...] | None = 
     return boxes + np.pad(steps, ((0, 0), (0, 1)))
 
 
+def squared_radii(corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """For each pixel or voxel of `shape`: 1 on the ellipse or ellipsoid that a box holds, and 0 at its centre."""
+    axes = zip(np.indices(shape, sparse=True), *corners.reshape(2, -1), strict=True)
+    return sum((((2 * at + 1 - low - high) / (high - low)) ** 2 for at, low, high in axes), np.zeros(shape))
+
+
 def pad_boxes(boxes: np.ndarray, count: int) -> np.ndarray:
     """Lengthen `(N, 5)` boxes to `(count, 5)` with padding rows."""
     padded = np.zeros((count, 5), np.float32)

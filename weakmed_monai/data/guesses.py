@@ -9,7 +9,7 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
-from ..boxes import SliceBoxes, flattened, pixel_window
+from ..boxes import SliceBoxes, flattened, pixel_window, squared_radii
 from ..losses.batch import UNLABELLED
 from ..tasks import Task
 
@@ -97,12 +97,11 @@ def _body(values: np.ndarray, box: tuple[slice, ...]) -> tuple[np.ndarray, np.nd
     """
     inside = np.zeros(values.shape, bool)
     inside[box] = True
-    axes = zip(np.ogrid[tuple(map(slice, values.shape))], box, strict=True)
-    squared_radii = sum(((2 * at + 1 - axis.start - axis.stop) / (axis.stop - axis.start)) ** 2 for at, axis in axes)
+    radii = squared_radii(np.array([(axis.start, axis.stop) for axis in box]).T, values.shape)
     rim = other = _histogram(values, ~inside)
-    own = (_histogram(values, inside * np.exp(-2 * squared_radii)) - rim).clip(min=1e-9)
+    own = (_histogram(values, inside * np.exp(-2 * radii)) - rim).clip(min=1e-9)
     for _ in range(ROUNDS):
-        logits = _value_logits(own, other)[values] + 1 - squared_radii
+        logits = _value_logits(own, other)[values] + 1 - radii
         logits = ndimage.gaussian_filter(np.where(inside, logits, -MOST_LOGIT), BLUR_CELLS)
         body = _thick_parts(inside & (logits > 0))
         own, other = _histogram(values, body), _histogram(values, ~body)

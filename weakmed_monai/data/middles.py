@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..boxes import SliceBoxes
+from ..boxes import SliceBoxes, squared_radii
 
 FILLING_SHARE = 0.85
 """A class fills its slices if its median box covers more than this share of one."""
@@ -22,7 +22,5 @@ def filling_classes(labels: Sequence[SliceBoxes], sizes: Sequence[tuple[int, ...
 
 def paint_middles(middles: np.ndarray, boxes: np.ndarray) -> None:
     """Add the ellipses of `(N, 5)` boxes to `(C, H, W)` boolean masks."""
-    for top, left, bottom, right, channel in boxes:
-        down = (2 * np.arange(middles.shape[1]) + 1 - top - bottom) / (bottom - top)
-        across = (2 * np.arange(middles.shape[2]) + 1 - left - right) / (right - left)
-        middles[int(channel)] |= down[:, None] ** 2 + across**2 < MIDDLE**2
+    for box in boxes:
+        middles[int(box[4])] |= squared_radii(box[:4], middles.shape[1:]) < MIDDLE**2

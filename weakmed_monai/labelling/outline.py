@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import roi_align
 
-from ..boxes import moved_sides
+from ..boxes import moved_sides, squared_radii
 from ..losses.additions import find_gaps, lifted_shares, smooth_within_edges
 from ..losses.m2b import box_peaks, fill_boxes, mask_to_box
 from ..metrics.box_scores import LEAST_COVER
@@ -81,7 +81,7 @@ def outline(box: Box, sources: Sources) -> Tensor:
     most, ellipse_weight, colour_weight = (
         float(np.interp(misfit, MISFITS, one)) for one in (MOST_LOGITS, ELLIPSE_WEIGHTS, COLOUR_WEIGHTS)
     )
-    ellipse = 1 - heights**2 - _squared_radii(expected[0, :4], seen.shape[2:])
+    ellipse = 1 - heights**2 - torch.from_numpy(squared_radii(expected[0, :4], seen.shape[2:])).float()
     logits = seen.clamp(-most, most) + ellipse_weight * ellipse
     logits += colour_weight * _colour_logits(image, lifted_shares(logits, filled, allowed, peaks, None))
     shares = lifted_shares(logits, filled, allowed, peaks, smooth)
@@ -119,15 +119,6 @@ def _sample(maps: np.ndarray, window: np.ndarray, size: np.ndarray) -> Tensor:
 
 def _share(pixels: Tensor, among: Tensor) -> float:
     return float((pixels & among).sum() / among.expand_as(pixels).sum())
-
-
-def _squared_radii(corners: np.ndarray, shape: torch.Size) -> Tensor:
-    """1 on the ellipse that a box holds, and 0 at its centre."""
-    down, across = (
-        (2 * torch.arange(count) + 1 - low - high) / (high - low)
-        for count, low, high in zip(shape, corners[:2].tolist(), corners[2:].tolist(), strict=True)
-    )
-    return down[:, None] ** 2 + across**2
 
 
 def _colour_logits(image: Tensor, shares: Tensor) -> Tensor:
